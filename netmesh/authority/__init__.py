@@ -1,0 +1,1 @@
+"""Credentials and their checks. Nothing here does I/O."""

@@ -1,0 +1,1 @@
+"""Errors, ids, limits and file handling that every other package shares."""

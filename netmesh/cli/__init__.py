@@ -1,0 +1,1 @@
+"""The net-mesh command: resolve a plan, execute it, render the result."""

@@ -1,0 +1,1 @@
+"""Descriptions of tools. Nothing here does I/O."""

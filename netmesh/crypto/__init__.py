@@ -1,0 +1,1 @@
+"""Keys, the Noise handshake, the replay window and signed records."""

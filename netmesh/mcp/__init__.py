@@ -1,0 +1,1 @@
+"""The bridge between MCP servers and hosts and the mesh."""

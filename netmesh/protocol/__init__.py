@@ -1,0 +1,1 @@
+"""The transport's state machines. Nothing here does I/O; time is an argument."""

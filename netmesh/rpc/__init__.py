@@ -1,0 +1,1 @@
+"""Calls, streams, deadlines and the admission gate."""

@@ -1,0 +1,1 @@
+"""The asyncio driver for the protocol, on real sockets or a simulated network."""

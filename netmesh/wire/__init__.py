@@ -1,0 +1,1 @@
+"""Byte layouts: datagrams, the records inside them and call frames."""
