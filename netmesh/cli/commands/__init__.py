@@ -1,0 +1,51 @@
+"""The table of commands. A module here is imported only when one of its commands is needed.
+
+To add a command, add a row and export the function that it names:
+
+    def search(invocation: Invocation, target: TargetOptions, query: Query = "") -> object:
+        '''The first paragraph is the summary in the help.'''
+        plan = plan_client(invocation, target)
+        if target.inspect_target:
+            return plan
+        from netmesh.cli.runner import run
+
+        return run(invocation, plan, lambda session: find(session.peer, query))
+
+- A parameter is an `Invocation`, an option group from `netmesh.cli.options`, or a typer
+  parameter, most briefly `Annotated[str, option(...)]`, `flag(...)` or `argument(...)`.
+- What the function returns is printed in the chosen format: JSON data, a `Plan`, or None for
+  nothing. Streams go through `invocation.output.event`.
+- A `NetMeshError` or `OSError` that it raises becomes one line on stderr and an exit code.
+- Help, completion and the manual import every module here, so heavy imports (asyncio, the node)
+  go inside the function. Parameters typed `str`, `bool` or `list[str]` start fastest, because
+  typer loads pydantic for any other type.
+"""
+
+COMMANDS = {
+    "version": "about:version",
+    "identity generate": "identity:generate",
+    "identity show": "identity:show",
+    "identity fingerprint": "identity:fingerprint",
+    "identity revoke": "identity:revoke",
+    "wrap": "wrap:wrap",
+    "call": "call:call",
+    "cap search": "cap_search:search",
+    "cap announce": "cap_announce:announce",
+    "mcp serve": "mcp_serve:serve",
+    "mcp pin approve": "mcp_pin:approve",
+    "mcp pin reject": "mcp_pin:reject",
+    "mcp pin list": "mcp_pin:list_pins",
+    "completion": "about:completion",
+    "man": "about:man",
+    "help": "about:help_for",
+}
+"""The words of each command, and its `module:function`, in the order of the help."""
+
+GROUPS = {
+    "": "Publish MCP servers and services on one machine and call them from another.",
+    "identity": "Create, inspect and revoke identities.",
+    "cap": "Find capabilities, and sign announcements of them.",
+    "mcp": "Offer the mesh's capabilities to an MCP host.",
+    "mcp pin": "Decide which capabilities an MCP host may call.",
+}
+"""The summary of each word that leads to further words."""

@@ -1,0 +1,52 @@
+"""The one error mapper: what a failure prints on stderr, and its exit code."""
+
+import re
+from collections.abc import Sequence
+
+from typer._click.exceptions import UsageError as ParserError
+
+from netmesh.base.errors import ExitCode, NetMeshError
+from netmesh.base.text import printable
+from netmesh.cli.output import OutputClosed
+
+# What a shell reports for a process that SIGINT or SIGPIPE ended.
+INTERRUPTED = 130
+OUTPUT_CLOSED = 141
+
+# Three quarters of a key, so that one with a digit missing or mistyped at an end is caught too.
+_KEY_LIKE = re.compile(r"[0-9a-fA-F]{48,}")
+
+
+def describe(error: BaseException, arguments: Sequence[str]) -> tuple[int, str] | None:
+    """The exit code and the text for stderr, or None if `error` is a bug."""
+    match error:
+        case BaseExceptionGroup():
+            described = [describe(each, arguments) for each in error.exceptions]
+            return described[0] if all(described) else None
+        case KeyboardInterrupt():
+            return INTERRUPTED, ""
+        case OutputClosed() | BrokenPipeError():
+            return OUTPUT_CLOSED, ""
+        case ParserError():
+            text = "error: " + _safe(" ".join(error.format_message().split()), arguments)
+            if error.ctx is not None:
+                text += f"\n\n{error.ctx.get_usage()}\nSee `{error.ctx.command_path} --help`."
+            return ExitCode.USAGE, text
+        case NetMeshError():
+            code, message = error.exit_code, str(error)
+        case OSError(filename=None):
+            code, message = ExitCode.GENERIC, error.strerror or str(error) or type(error).__name__
+        case OSError():
+            code, message = ExitCode.GENERIC, f"{error.filename}: {error.strerror}"
+        case UnicodeEncodeError():
+            code, message = ExitCode.USAGE, "an argument is not valid UTF-8"
+        case _:
+            return None
+    return code, f"net-mesh: {_safe(message, arguments)}"
+
+
+def _safe(message: str, arguments: Sequence[str]) -> str:
+    """Hide whatever was typed and looks like a key: a PSK can end up behind any flag."""
+    typed = " ".join(arguments).lower()
+    hidden = _KEY_LIKE.sub(lambda key: "<hidden>" if key[0].lower() in typed else key[0], message)
+    return printable(hidden)

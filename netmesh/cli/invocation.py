@@ -1,0 +1,81 @@
+"""One run of a command: its global flags and environment, resolved."""
+
+import os
+import time
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from netmesh.base.durations import parse_duration
+from netmesh.base.errors import DeadlineError, UsageError
+from netmesh.cli import logs
+from netmesh.cli.options import FORMATS, GlobalOptions
+from netmesh.cli.output import Output
+
+if TYPE_CHECKING:
+    from netmesh.cli.profiles import Profile
+
+_SWITCH = dict.fromkeys(("true", "1", "yes", "on"), True) | dict.fromkeys(
+    ("false", "0", "no", "off", ""), False
+)
+
+
+class Invocation:
+    """A command gets this by taking a parameter of this type."""
+
+    def __init__(self, options: GlobalOptions, *, takes_timeout: bool) -> None:
+        self._started = time.monotonic()
+        logs.configure(quiet=options.quiet, verbose=options.verbose)
+        color = not (options.no_color or os.environ.get("NO_COLOR"))
+        self.output = Output(_format(options.output), color)
+        self._config = _setting(options.config, "NET_MESH_CONFIG")
+        self._profile_name = _setting(options.profile, "NET_MESH_PROFILE")
+        self._insecure = options.insecure_config_permissions or _switch(
+            "NET_MESH_INSECURE_CONFIG_PERMISSIONS"
+        )
+        self._timeout = _timeout(options.timeout, takes_timeout)
+        if self._config is not None or self._profile_name is not None:
+            _ = self.profile  # An explicit selection must be valid, even where nothing uses it.
+        if self._timeout == 0:
+            raise DeadlineError("--timeout is zero, so nothing was started")
+
+    @cached_property
+    def profile(self) -> "Profile":
+        from netmesh.cli.profiles import load_profile
+
+        return load_profile(self._config, self._profile_name, insecure_permissions=self._insecure)
+
+    def time_left(self) -> float | None:
+        """Seconds until the `--timeout` deadline, or None without one."""
+        if self._timeout is None:
+            return None
+        return max(0.0, self._started + self._timeout - time.monotonic())
+
+    def timed_out(self, consequence: str) -> DeadlineError:
+        return DeadlineError(f"--timeout of {self._timeout:g} s ran out {consequence}")
+
+
+def _setting(flag: str | None, variable: str) -> str | None:
+    return flag if flag is not None else os.environ.get(variable, "").strip() or None
+
+
+def _switch(variable: str) -> bool:
+    value = os.environ.get(variable, "").strip().lower()
+    if value not in _SWITCH:
+        raise UsageError(f"{variable} must be true or false, not {value!r}")
+    return _SWITCH[value]
+
+
+def _format(text: str | None) -> str | None:
+    if text is None:
+        return None
+    if text.strip().lower() not in FORMATS:
+        raise UsageError(f"--output must be one of {', '.join(FORMATS)}, not {text!r}")
+    return text.strip().lower()
+
+
+def _timeout(text: str | None, supported: bool) -> float | None:
+    if text is None:
+        return None
+    if not supported:
+        raise UsageError("--timeout applies only where the network is used; remove it here")
+    return parse_duration(text, "--timeout")

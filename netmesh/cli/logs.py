@@ -1,0 +1,56 @@
+"""Diagnostics: one line on stderr for each record, with no control characters."""
+
+import logging
+import os
+import sys
+
+from netmesh.base.errors import UsageError
+from netmesh.base.text import printable
+
+TRACE = 5
+
+_LEVELS = {
+    "off": logging.CRITICAL + 1,
+    "error": logging.ERROR,
+    "warn": logging.WARNING,
+    "warning": logging.WARNING,
+    "info": logging.INFO,
+    "debug": logging.DEBUG,
+    "trace": TRACE,
+}
+_BY_VERBOSITY = (logging.WARNING, logging.INFO, logging.DEBUG, TRACE)
+
+
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        source = f"{record.name}: " if record.levelno < logging.INFO else ""
+        lines = [f"net-mesh: {record.levelname.lower()}: {source}{record.getMessage()}"]
+        if record.exc_info:
+            # Indented, so that an exception's text cannot pass for a record of its own.
+            lines += (f"  {line}" for line in self.formatException(record.exc_info).split("\n"))
+        return "\n".join(map(printable, lines))
+
+
+def configure(*, quiet: bool, verbose: int) -> None:
+    """Apply the flags, then `NET_MESH_LOG`: `LEVEL` and `LOGGER=LEVEL`, separated by commas."""
+    logging.addLevelName(TRACE, "TRACE")
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Formatter())
+    # On the root logger, so that warnings of libraries are escaped too. They never log below
+    # warnings, because their debug output is not known to be free of secrets.
+    logging.basicConfig(handlers=[handler], level=logging.ERROR if quiet else logging.WARNING)
+    level = logging.ERROR if quiet else _BY_VERBOSITY[min(verbose, len(_BY_VERBOSITY) - 1)]
+    levels = {"netmesh": level} | parse_filter(os.environ.get("NET_MESH_LOG", ""))
+    for name, level in levels.items():
+        logging.getLogger(name).setLevel(level)
+
+
+def parse_filter(text: str) -> dict[str, int]:
+    levels = {}
+    for directive in filter(None, "".join(text.split()).lower().split(",")):
+        name, _, level = directive.rpartition("=")
+        if level not in _LEVELS:
+            raise UsageError(f"NET_MESH_LOG: {level!r} is not one of {', '.join(_LEVELS)}")
+        below = name.removeprefix("netmesh").strip(".")
+        levels[f"netmesh.{below}" if below else "netmesh"] = _LEVELS[level]
+    return levels

@@ -1,0 +1,137 @@
+"""The one definition of each option that several commands share.
+
+A dataclass here is an option group: a command gets all of its flags by taking one parameter of
+that type. Values stay text until a plan parses them, so the parser never quotes a secret.
+"""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any, ClassVar
+
+import typer
+
+FORMATS = ("json", "ndjson", "yaml", "table", "text")
+
+
+def flag(name: str, help: str, *aliases: str) -> Any:
+    """For `Annotated[bool, ...]`."""
+    return typer.Option(name, *aliases, help=help)
+
+
+def option(name: str, metavar: str, help: str, **settings: Any) -> Any:
+    """An option with a value. On a list it repeats; `METAVAR...` also takes `--name a b c`."""
+    return typer.Option(name, metavar=metavar, help=help, **settings)
+
+
+def argument(metavar: str, help: str) -> Any:
+    return typer.Argument(metavar=metavar, help=help)
+
+
+def _formats(incomplete: str) -> list[str]:
+    return [name for name in FORMATS if name.startswith(incomplete)]
+
+
+InspectTarget = Annotated[
+    bool, flag("--inspect-target", "Print what the command would act on, and do nothing.")
+]
+InsecurePermissions = Annotated[
+    bool, flag("--insecure-permissions", "Read the key file even if other users can.")
+]
+PinStorePath = Annotated[
+    str | None, option("--pin-store", "PATH", "The pin file. Default: this user's mcp-pins.json.")
+]
+RevocationStorePath = Annotated[
+    str | None,
+    option(
+        "--revocation-store",
+        "PATH",
+        "The file of revocation floors. Default: this user's delegation-revocations.json.",
+    ),
+]
+
+
+class OptionGroup:
+    takes_timeout: ClassVar[bool] = False
+    """Whether a command with this group runs under `--timeout`. Every other one refuses it."""
+
+
+@dataclass(frozen=True)
+class GlobalOptions(OptionGroup):
+    """Every command has these, before or after its name."""
+
+    config: Annotated[
+        str | None, option("--config", "PATH", "The file of profiles. [env: NET_MESH_CONFIG]")
+    ] = None
+    profile: Annotated[
+        str | None, option("--profile", "NAME", "The profile to use. [env: NET_MESH_PROFILE]")
+    ] = None
+    insecure_config_permissions: Annotated[
+        bool,
+        flag(
+            "--insecure-config-permissions",
+            "Read the config file even if other users can. "
+            "[env: NET_MESH_INSECURE_CONFIG_PERMISSIONS]",
+        ),
+    ] = False
+    output: Annotated[
+        str | None,
+        option(
+            "--output",
+            "FORMAT",
+            f"One of {', '.join(FORMATS)}. Default: table on a terminal, else json.",
+            autocompletion=_formats,
+        ),
+    ] = None
+    quiet: Annotated[bool, flag("--quiet", "Log only errors.", "-q")] = False
+    verbose: Annotated[
+        int,
+        typer.Option(
+            "--verbose",
+            "-v",
+            count=True,
+            show_default=False,
+            help="Log more: -v info, -vv debug, -vvv trace. [env: NET_MESH_LOG]",
+        ),
+    ] = 0
+    no_color: Annotated[bool, flag("--no-color", "Use no colour or style. [env: NO_COLOR]")] = False
+    timeout: Annotated[
+        str | None,
+        option(
+            "--timeout",
+            "DURATION",
+            "One deadline for a networked command, or for a service's start-up: 500ms, 1m30s.",
+        ),
+    ] = None
+
+
+@dataclass(frozen=True)
+class TargetOptions(OptionGroup):
+    """Who this node is and which peer it attaches to. `netmesh.cli.target` resolves them."""
+
+    takes_timeout: ClassVar[bool] = True
+
+    identity: Annotated[str | None, option("--identity", "PATH", "This node's identity file.")] = (
+        None
+    )
+    node_addr: Annotated[
+        str | None, option("--node-addr", "HOST:PORT", "The peer's address or host name, and port.")
+    ] = None
+    node_pubkey: Annotated[
+        str | None, option("--node-pubkey", "HEX", "The peer's public Noise key.")
+    ] = None
+    node_id: Annotated[
+        str | None, option("--node-id", "ID", "The peer's node id, in decimal or as 0x hex.")
+    ] = None
+    psk_hex: Annotated[
+        str | None,
+        option(
+            "--psk-hex", "HEX", "The mesh's pre-shared key. Other users see it in the process list."
+        ),
+    ] = field(default=None, repr=False)
+    psk_from: Annotated[
+        str | None,
+        option("--psk-from", "SOURCE", "Read the pre-shared key from file:PATH or from stdin."),
+    ] = None
+    bind: Annotated[
+        str | None, option("--bind", "IP:PORT", "The local UDP address. Port 0 picks a free one.")
+    ] = None
+    inspect_target: InspectTarget = False

@@ -1,0 +1,80 @@
+"""The one renderer. Values are JSON data, and no string in one can control a terminal."""
+
+import json
+import re
+import sys
+from dataclasses import dataclass
+
+from netmesh.base.text import printable
+
+
+class OutputClosed(Exception):
+    """Whoever read stdout has gone."""
+
+
+@dataclass(frozen=True)
+class Output:
+    format: str | None = None
+    """None picks by whether stdout is a terminal."""
+    color: bool = True
+
+    def show(self, value: object, *, human: object = None) -> None:
+        """Print a command's result. `human`, if given, stands in for it in `table` and `text`."""
+        format = self.format or ("table" if _on_terminal() else "json")
+        self.write(self._render(format, value, human, stream=False))
+
+    def event(self, value: object) -> None:
+        """Print one item of a stream, at once."""
+        format = self.format or ("text" if _on_terminal() else "ndjson")
+        self.write(self._render(format, value, None, stream=True))
+
+    def write(self, text: str) -> None:
+        """Print text that has one form only, such as a script. It must not be a stranger's."""
+        if sys.stdout is None:
+            raise OutputClosed
+        try:
+            sys.stdout.buffer.write(f"{text}\n".encode() if text else b"")
+            sys.stdout.buffer.flush()
+        except BrokenPipeError:
+            raise OutputClosed from None
+
+    def _render(self, format: str, value: object, human: object, *, stream: bool) -> str:
+        if format in ("json", "ndjson"):
+            return to_json(value, indent=format == "json" and not stream)
+        if format == "yaml":
+            return _to_yaml(value, stream)
+        from netmesh.cli import human_output
+
+        value = value if human is None else human
+        if format == "table":
+            return human_output.table(value, color=self.color and _on_terminal())
+        return human_output.line(value) if stream else human_output.text(value)
+
+
+def to_json(value: object, *, indent: bool = False) -> str:
+    """JSON that is safe to show. The escapes do not change the value."""
+    layout = (2, (",", ": ")) if indent else (None, (",", ":"))
+    text = json.dumps(value, ensure_ascii=False, indent=layout[0], separators=layout[1])
+    return re.sub(r"[^\n -~]+", _escape_unsafe, text)
+
+
+def _escape_unsafe(run: re.Match[str]) -> str:
+    return run[0] if printable(run[0]) == run[0] else json.dumps(run[0])[1:-1]
+
+
+def _to_yaml(value: object, stream: bool) -> str:
+    import yaml
+
+    # Through JSON, so that tuples become lists and a repeated object gets no YAML anchor.
+    text = json.dumps(value, ensure_ascii=False)
+    return yaml.safe_dump(
+        json.loads(text),
+        sort_keys=False,
+        explicit_start=stream,
+        allow_unicode=printable(text) == text,
+        width=sys.maxsize,
+    ).removesuffix("\n")
+
+
+def _on_terminal() -> bool:
+    return sys.stdout is not None and sys.stdout.isatty()
