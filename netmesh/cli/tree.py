@@ -1,6 +1,7 @@
 """The parser's tree of groups and commands, built lazily from the table of commands."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import fields
 from difflib import get_close_matches
 from functools import cache
 from importlib import import_module
@@ -21,7 +22,8 @@ from netmesh.cli.plan import Plan
 PROGRAM = "net-mesh"
 COMPLETE_VARIABLE = "_NET_MESH_COMPLETE"
 
-_SETTINGS = {"help_option_names": ["--help", "-h"], "max_content_width": 100}
+# The help flag is our own, because parsing typer's would import pydantic on every run.
+_SETTINGS = {"help_option_names": [], "max_content_width": 100}
 
 
 class Group(TyperGroup):
@@ -143,7 +145,7 @@ def context_of(words: list[str]) -> Context:
 
 @cache
 def global_parameters() -> list[Parameter]:
-    return list(binding.parser_parameters(GlobalOptions))
+    return [*binding.parser_parameters(GlobalOptions), *binding.parser_parameters(_help_option)]
 
 
 def help_sections(command: Command, ctx: Context) -> dict[str, list[tuple[str, str]]]:
@@ -153,7 +155,7 @@ def help_sections(command: Command, ctx: Context) -> dict[str, list[tuple[str, s
         "Global options": [],
     }
     for parameter in command.get_params(ctx):
-        if parameter in global_parameters() or "--help" in parameter.opts:
+        if parameter in global_parameters():
             title = "Global options"
         else:
             title = "Options" if isinstance(parameter, TyperOption) else "Arguments"
@@ -174,12 +176,26 @@ def _global_options(ctx: Context | None) -> GlobalOptions:
     verbose = 0
     while ctx is not None:
         verbose += ctx.params["verbose"]
-        for parameter in global_parameters():
-            if ctx.params[parameter.name] not in (None, False):
-                values.setdefault(parameter.name, ctx.params[parameter.name])
+        for field in fields(GlobalOptions):
+            if ctx.params[field.name] != field.default:
+                values.setdefault(field.name, ctx.params[field.name])
         ctx = ctx.parent
     values["verbose"] = verbose
     return GlobalOptions(**values)
+
+
+def _print_help(ctx: typer.Context, wanted: bool) -> None:
+    if wanted and not ctx.resilient_parsing:
+        Output().write(ctx.get_help())
+        raise typer.Exit
+
+
+def _help_option(
+    show_help: Annotated[
+        bool,
+        typer.Option("--help", "-h", is_eager=True, callback=_print_help, help="Print this help."),
+    ] = False,
+) -> None: ...
 
 
 def _print_version(ctx: typer.Context, wanted: bool) -> None:
