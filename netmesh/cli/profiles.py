@@ -130,7 +130,7 @@ def _unknown(key: str, known: Collection[str]) -> str:
         return f"{key} belongs under [default] or [profiles.NAME]"
     close = get_close_matches(key.lower(), known, n=1)
     advice = f"did you mean {close[0]}?" if close else f"expected one of: {', '.join(known)}"
-    return f"unknown key {key[:32]!r}; {advice}"
+    return f"unknown key {key!r}; {advice}"
 
 
 def _profile(document: TomlDocument, keys: tuple[str, ...]) -> Profile:

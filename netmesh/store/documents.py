@@ -1,6 +1,6 @@
 """What every file format shares: decoding, the format version, and errors with a line.
 
-These files hold secrets, so an error gives a place and a reason and never quotes a value.
+These files hold secrets, so an error hides whatever looks like a key, even in the wrong field.
 """
 
 import re
@@ -13,6 +13,8 @@ from typing import Any
 from netmesh.base.errors import NetMeshError, UsageError
 
 FORMAT_VERSION = 1
+
+_KEY_LIKE = re.compile(r"[0-9a-fA-F]{24,}")
 
 
 class Document:
@@ -28,7 +30,7 @@ class Document:
             raise self.fault(line, "not UTF-8 text; save the file as UTF-8") from None
 
     def fault(self, line: int, reason: str) -> NetMeshError:
-        return self._error(f"{self.path}, line {line}: {reason}")
+        return self._error(f"{self.path}, line {line}: {_KEY_LIKE.sub('<hidden>', reason)}")
 
     def line_at(self, offset: int) -> int:
         return self.text.count("\n", 0, max(offset, 0)) + 1
