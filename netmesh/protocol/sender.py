@@ -1,0 +1,111 @@
+"""The sending half of a connection: decides what goes into the next record, and when."""
+
+from collections.abc import Callable
+from math import inf
+
+from netmesh.protocol.congestion import NewReno, Pacer
+from netmesh.protocol.mtu import PathMtu
+from netmesh.protocol.outbox import Outbox, Piece
+from netmesh.protocol.recovery import Recovery, Sent
+from netmesh.wire.datagram import record_room
+from netmesh.wire.record import RECORD_OVERHEAD, Chunk
+
+Emit = Callable[[list[Chunk], int, float], tuple[int, int]]
+"""Sends (chunks, datagram size, now) as one record, and returns its number and size.
+
+With no chunks it sends a ping, padded to the datagram size.
+"""
+
+_RECORDS_PER_TURN = 8
+_RECORDS_PER_WINDOW = 4
+"""One lost datagram costs its whole record. Loss shrinks the window, and records with it."""
+_PERSISTENT_TIMEOUTS = 3
+
+
+class Sender:
+    def __init__(self, emit: Emit) -> None:
+        self._emit = emit
+        self.outbox = Outbox()
+        self.recovery = Recovery()
+        self.records_lost = 0
+        self._in_flight = 0
+        self.reset_path()
+
+    def reset_path(self) -> None:
+        """Forget what was learnt about the path."""
+        self.congestion = NewReno()
+        self.mtu = PathMtu()
+        self._pacer = Pacer()
+
+    def flush(self, now: float) -> bool:
+        """Send what the window allows. True if more can go once others have had a turn."""
+        for _ in range(_RECORDS_PER_TURN):
+            window = self.congestion.window
+            if not self.outbox.ready or self._in_flight >= window or self._pacer.ready_at > now:
+                return False
+            size = self._send_chunks(window // (_RECORDS_PER_WINDOW * self.mtu.size) or 1, now)
+            rtt = self.recovery.rtt
+            if rtt.smoothed > Pacer.BURST_TIME:
+                self._pacer.sent(size, self.congestion.rate(rtt.smoothed), now)
+            if self.mtu.search_at <= now and (size > self.mtu.size or self.outbox.ready):
+                for datagram in self.mtu.probes(now, rtt.probe_timeout):
+                    self.ping(now, datagram)
+        return True
+
+    def ping(self, now: float, datagram: int = 0) -> None:
+        number, _ = self._emit([], datagram, now)
+        self.recovery.sent(Sent(number, now, 0, datagram, []))
+
+    def acknowledge(self, largest: int, delay: float, missing: int, now: float) -> None:
+        persistent = self.recovery.timeouts >= _PERSISTENT_TIMEOUTS
+        confirmed, lost = self.recovery.acknowledge(largest, delay, missing, now)
+        in_flight = self._in_flight
+        for record in confirmed:
+            self._in_flight -= record.size
+            self.mtu.acknowledged(record.number, record.datagram)
+            self.congestion.acknowledged(record.size, record.time, in_flight, self.mtu.size)
+            self.outbox.acknowledged(record.pieces)
+        if lost:
+            self._lose(lost, now)
+            if persistent:
+                self.congestion.collapse(self.mtu.size)
+
+    def expire(self, now: float) -> None:
+        if self.recovery.deadline > now:
+            return
+        lost = self.recovery.expire(now)
+        if lost is not None:
+            self._lose(lost, now)
+            return
+        # Resend the oldest data, and add a ping that is small enough to pass a black hole.
+        oldest = next((record for record in self.recovery.flight if record.pieces), None)
+        if oldest is not None:
+            self.outbox.send_again(oldest.pieces)
+            oldest.pieces = []
+        self._send_chunks(1, now)
+        self.ping(now)
+
+    @property
+    def deadline(self) -> float:
+        paced = self.outbox.ready and self._in_flight < self.congestion.window
+        return min(self.recovery.deadline, self._pacer.ready_at if paced else inf)
+
+    def _send_chunks(self, datagrams: int, now: float) -> int:
+        mtu = self.mtu.size
+        pieces: list[Piece]
+        chunks, pieces = self.outbox.take(record_room(datagrams, mtu) - RECORD_OVERHEAD)
+        if not chunks:
+            return 0
+        number, size = self._emit(chunks, mtu, now)
+        self._in_flight += size
+        self.recovery.sent(Sent(number, now, size, size if size < mtu else mtu, pieces))
+        return size
+
+    def _lose(self, records: list[Sent], now: float) -> None:
+        for record in reversed(records):
+            if record.size:  # A lost ping or probe says nothing about congestion.
+                self.records_lost += 1
+                self._in_flight -= record.size
+                self.outbox.send_again(record.pieces)
+                self.congestion.lost(record.time, now, self.mtu.size)
+                self.mtu.lost(record.number, record.datagram)
