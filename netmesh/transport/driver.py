@@ -1,0 +1,67 @@
+"""Runs an endpoint on the event loop: one socket, one timer, and one flush for each loop turn."""
+
+import asyncio
+from collections.abc import Callable
+from math import inf
+
+from netmesh.base.address import HostPort
+from netmesh.base.errors import ConnectError
+from netmesh.protocol.connection import Application, Connection
+from netmesh.protocol.endpoint import Endpoint
+from netmesh.protocol.handshake import Credentials
+from netmesh.protocol.path import Address
+from netmesh.transport.alarm import Alarm
+from netmesh.transport.network import Network
+
+
+class Driver:
+    def __init__(
+        self,
+        network: Network,
+        bind: HostPort | None,
+        credentials: Credentials,
+        accept: Callable[[Connection], Application],
+    ) -> None:
+        self.network = network
+        self.clock = network.clock
+        self.loop = asyncio.get_running_loop()
+        try:
+            self.socket = network.open(bind, self._receive)
+        except OSError as error:
+            raise ConnectError(f"cannot bind {bind or 'a UDP port'}: {error.strerror}") from None
+        self.endpoint = Endpoint(credentials, self.socket.send, accept, self._request_flush)
+        self._alarm = Alarm(self.loop, self.clock, self._expire)
+        self._flush_coming = False
+
+    def flush(self) -> None:
+        self._flush_coming = False
+        endpoint = self.endpoint
+        endpoint.flush(self.clock())
+        if endpoint.timers.deadline < self._alarm.set_for:
+            self._alarm.ring_by(endpoint.timers.deadline)
+
+    def close(self, reason: str) -> None:
+        for connection in list(self.endpoint.connections.values()):
+            connection.close(reason, self.clock())
+        self.endpoint.timers.take_due(inf)
+        self._alarm.cancel()
+        self.socket.close()
+
+    def _request_flush(self) -> None:
+        if not self._flush_coming:
+            self._flush_coming = True
+            self.loop.call_soon(self.flush)
+
+    def _receive(self, train: bytes, size: int, address: Address) -> None:
+        self._flush_coming = True
+        try:
+            self.endpoint.receive(train, size, address, self.clock())
+        finally:
+            self.flush()
+
+    def _expire(self) -> None:
+        self._flush_coming = True
+        try:
+            self.endpoint.expire(self.clock())
+        finally:
+            self.flush()

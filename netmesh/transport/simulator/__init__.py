@@ -1,0 +1,5 @@
+"""A seeded in-memory network with a virtual clock, on which real nodes run."""
+
+from netmesh.transport.simulator.network import Faults, Host, Nat, Simulator
+
+__all__ = ["Faults", "Host", "Nat", "Simulator"]
