@@ -1,0 +1,93 @@
+"""The admission gate: the table of services, and the one way to get a handler out of it."""
+
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple
+
+from netmesh.base.errors import UsageError
+from netmesh.base.limits import MAX_SERVICE_NAME
+from netmesh.rpc.access import Access, Caller
+from netmesh.rpc.errors import RpcError
+from netmesh.rpc.stream import Stream
+from netmesh.wire.status import Status
+
+Handler = Callable[[bytes], Awaitable[bytes]]
+StreamHandler = Callable[[Stream], Awaitable[None]]
+
+
+class _Service(NamedTuple):
+    handler: Callable[[Any], Awaitable[Any]]
+    access: Access
+    streams: bool
+
+
+def check_name(service: str) -> None:
+    if not 0 < len(service.encode()) <= MAX_SERVICE_NAME:
+        raise UsageError(f"a service's name must be 1 to {MAX_SERVICE_NAME} bytes long")
+
+
+class Gate:
+    def __init__(self, owner: bytes) -> None:
+        self.owner = owner
+        self.refusals: Counter[int] = Counter()
+        """Calls turned away, by status."""
+        self._services: dict[str, _Service] = {}
+        self._policies: Counter[Access] = Counter()
+        self._closed = False
+
+    def serve(self, name: str, handler: Handler, *, access: Access = Access.OWNER) -> None:
+        """Answer calls to `name` with `async def handler(request: bytes) -> bytes`."""
+        self._add(name, _Service(handler, access, streams=False))
+
+    def serve_stream(
+        self, name: str, handler: StreamHandler, *, access: Access = Access.OWNER
+    ) -> None:
+        """Answer streams to `name` with `async def handler(stream: Stream) -> None`."""
+        self._add(name, _Service(handler, access, streams=True))
+
+    def withdraw(self, name: str) -> None:
+        """Admit no more calls to a service. Those in progress finish."""
+        if service := self._services.pop(name, None):
+            self._policies[service.access] -= 1
+            if not self._policies[service.access]:
+                del self._policies[service.access]
+
+    def close(self) -> None:
+        """Refuse every call from now on."""
+        self._services.clear()
+        self._closed = True
+
+    def admits(self, name: str, caller: Caller) -> bool:
+        """Whether a call would pass. Discovery shows a caller nothing else."""
+        service = self._services.get(name)
+        return service is not None and service.access.admits(caller, self.owner)
+
+    def admit(self, name: str, caller: Caller, streams: bool) -> Callable[[Any], Awaitable[Any]]:
+        """Return the handler, or raise RpcError."""
+        service = self._services.get(name)
+        if service is not None and service.access.admits(caller, self.owner):
+            if service.streams == streams:
+                return service.handler
+            kind = "a stream, not a call" if service.streams else "a call, not a stream"
+            raise self._refusal(Status.NOT_FOUND, f"the service {name!r} takes {kind}")
+        if self._closed:
+            raise self._refusal(Status.UNREACHABLE, "the provider is stopping")
+        # To say that a name does not exist would tell a caller which of the hidden ones do.
+        if all(access.admits(caller, self.owner) for access in self._policies):
+            raise self._refusal(Status.NOT_FOUND, f"the provider has no service {name!r}")
+        raise self._refusal(
+            Status.DENIED, f"denied: the provider has no service {name!r} that is open to you"
+        )
+
+    def _add(self, name: str, service: _Service) -> None:
+        check_name(name)
+        if not isinstance(service.access, Access) or not callable(service.handler):
+            raise TypeError("a service needs an async function, and an Access for `access`")
+        if name in self._services:
+            raise UsageError(f"the service {name!r} is already served; withdraw it first")
+        self._services[name] = service
+        self._policies[service.access] += 1
+
+    def _refusal(self, status: Status, message: str) -> RpcError:
+        self.refusals[status] += 1
+        return RpcError(status, message, may_have_run=False)

@@ -1,0 +1,160 @@
+"""The calls that the peer has made on one connection: admits them, runs them, answers them."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from contextvars import Context
+from typing import Any
+
+from netmesh.base.bounded import BoundedDict
+from netmesh.base.errors import ProtocolError
+from netmesh.base.limits import MAX_CALLS, MAX_HELD_BYTES, MAX_MESSAGE
+from netmesh.base.tasks import start_task
+from netmesh.rpc.access import Caller
+from netmesh.rpc.batcher import Batcher
+from netmesh.rpc.context import CALLER
+from netmesh.rpc.deadlines import Deadlines
+from netmesh.rpc.errors import RpcError, checked_body
+from netmesh.rpc.gate import Gate
+from netmesh.rpc.stream import WINDOW, Stream
+from netmesh.transport.driver import Driver
+from netmesh.wire.frames import Call, Cancel, Credit, End, Frame, Item, Open, Refusal, Reply
+from netmesh.wire.status import Status
+
+_log = logging.getLogger(__name__)
+
+_MAX_RUNNING = 2 * MAX_CALLS
+"""Above the caller's own limit, since a cancelled handler takes a moment to stop."""
+
+
+class Handlers:
+    def __init__(
+        self, driver: Driver, batcher: Batcher, gate: Gate, caller: Caller, context: Context
+    ) -> None:
+        self.running: dict[int, asyncio.Task[None]] = {}
+        self._streams: dict[int, Stream] = {}
+        self._stopped: set[int] = set()
+        """Running calls whose outcome the caller no longer wants."""
+        self._cancelled_early: BoundedDict[int, None] = BoundedDict(MAX_CALLS)
+        """A cancellation can overtake its call."""
+        self._request_sizes: dict[int, int] = {}
+        self._request_bytes = 0
+        self._loop = driver.loop
+        self._batcher = batcher
+        self._gate = gate
+        self._caller = caller
+        self._context = context.copy()
+        self._context.run(CALLER.set, caller)
+        self._deadlines = Deadlines(driver, self._expire)
+
+    def admit(self, head: Frame, size: int) -> bool:
+        """Decide on a large frame before its body is buffered."""
+        if isinstance(head, Call):
+            return self._pass_gate(head, size) is not None
+        if size > MAX_MESSAGE:
+            self._stop(head.call, RpcError.too_large("item", size, may_have_run=True))
+        return head.call in self._streams
+
+    def receive(self, frame: Frame) -> None:
+        if isinstance(frame, Call):
+            if handler := self._pass_gate(frame, len(frame.body)):
+                self._start(frame, handler)
+        elif isinstance(frame, Cancel):
+            self._batcher.withdraw(frame.call)
+            if frame.call in self.running:
+                self._stop(frame.call)
+            else:
+                self._cancelled_early[frame.call] = None
+        elif isinstance(frame, Item | End | Credit) and (stream := self._streams.get(frame.call)):
+            stream.receive(frame)
+
+    def stop_all(self, error: RpcError | None = None) -> None:
+        for call in list(self.running):
+            self._stop(call, error)
+        self._deadlines.close()
+
+    def _pass_gate(self, frame: Call, size: int) -> Callable[[Any], Awaitable[Any]] | None:
+        if frame.call in self._cancelled_early:
+            return None
+        if frame.call in self.running:
+            raise ProtocolError("a call's id is already in use")
+        try:
+            handler = self._gate.admit(frame.service, self._caller, type(frame) is Open)
+            if size > MAX_MESSAGE:
+                raise RpcError.too_large("request", size, may_have_run=False)
+            held = self._request_bytes + self._batcher.held + size
+            if held > MAX_HELD_BYTES or len(self.running) >= _MAX_RUNNING:
+                raise RpcError(Status.BACKPRESSURE, "the provider is holding too much for you")
+        except RpcError as error:
+            if self._batcher.held > 2 * MAX_HELD_BYTES:
+                raise ProtocolError("calls keep coming while the answers go unread") from None
+            self._batcher.send(Refusal(frame.call, error.body, error.status))
+            return None
+        return handler
+
+    def _start(self, frame: Call, handler: Callable[[Any], Awaitable[Any]]) -> None:
+        call = frame.call
+        stream = None
+        if type(frame) is Open:
+            stream = self._streams[call] = Stream(call, self._batcher.send, credit=WINDOW)
+            self._batcher.send(Credit(call, b"", WINDOW))
+        task = start_task(self._run(frame, handler, stream), self._loop, self._context.copy())
+        if not task.done():
+            self.running[call] = task
+            self._request_sizes[call] = size = len(frame.body)
+            self._request_bytes += size
+            if frame.timeout_ms:
+                self._deadlines.add(call, frame.timeout_ms / 1000)
+
+    async def _run(
+        self, frame: Call, handler: Callable[[Any], Awaitable[Any]], stream: Stream | None
+    ) -> None:
+        status: int = 0
+        body = b""
+        try:
+            if stream is None:
+                body = checked_body(await handler(frame.body), "reply", may_have_run=True)
+            else:
+                await handler(stream)
+        except RpcError as error:
+            status, body = error.status, error.body
+        except asyncio.CancelledError:
+            status, body = Status.CANCELLED, b"the handler was cancelled"
+        except Exception:
+            # The exception may hold the provider's secrets, so only its own log gets it.
+            _log.exception("the handler of %r failed", frame.service)
+            status, body = Status.HANDLER_ERROR, b"the handler failed; see the provider's log"
+        call = frame.call
+        if call not in self._stopped:
+            self._batcher.send(Reply(call, body, status, stream.written if stream else 0))
+            if stream or call in self.running:
+                self._forget(call)
+
+    def _expire(self, call: int) -> None:
+        self._stop(call, RpcError(Status.TIMEOUT, "the deadline passed"))
+
+    def _stop(self, call: int, error: RpcError | None = None) -> None:
+        """Cancel a handler. With an error, the caller is still waiting and is told."""
+        task = self.running.get(call)
+        if task is None or call in self._stopped:
+            return
+        self._stopped.add(call)
+        if error:
+            stream = self._streams.get(call)
+            self._batcher.send(
+                Reply(call, error.body, error.status, stream.written if stream else 0)
+            )
+        self._close_stream(call)
+        task.cancel()
+        task.add_done_callback(lambda _: self._forget(call))
+
+    def _close_stream(self, call: int) -> None:
+        if stream := self._streams.pop(call, None):
+            stream.conclude(RpcError(Status.CANCELLED, "the stream is over"))
+
+    def _forget(self, call: int) -> None:
+        self.running.pop(call, None)
+        self._stopped.discard(call)
+        self._deadlines.discard(call)
+        self._request_bytes -= self._request_sizes.pop(call, 0)
+        self._close_stream(call)

@@ -1,0 +1,95 @@
+"""Calls in both directions over one connection."""
+
+import logging
+from collections.abc import Callable
+from contextvars import Context
+from typing import Protocol
+
+from netmesh.base.errors import ProtocolError
+from netmesh.protocol.connection import Connection
+from netmesh.rpc.access import Caller
+from netmesh.rpc.batcher import Batcher
+from netmesh.rpc.calls import Calls
+from netmesh.rpc.gate import Gate
+from netmesh.rpc.handlers import Handlers
+from netmesh.transport.driver import Driver
+from netmesh.wire import frames
+
+_log = logging.getLogger(__name__)
+
+
+class Watcher(Protocol):
+    """The peer that dialed a link."""
+
+    def link_changed(self) -> None:
+        """It has answered a probe, or closed."""
+
+    def redial(self) -> None: ...
+
+
+class Link:
+    def __init__(
+        self,
+        connection: Connection,
+        driver: Driver,
+        gate: Gate,
+        context: Context,
+        release: Callable[["Link"], None],
+    ) -> None:
+        self.connection = connection
+        self.watcher: Watcher | None = None
+        self._release = release
+        self._caller = Caller(
+            connection.entity_id, lambda: driver.socket.describe(connection.path.address)
+        )
+        self._parity = 0 if connection.dialed else 1
+        self.batcher = Batcher(connection)
+        self.collect = self.batcher.collect
+        self.calls = Calls(driver, self.batcher, self._parity)
+        self.handlers = Handlers(driver, self.batcher, gate, self._caller, context)
+        _log.info("connected: %r", self._caller)
+
+    def admit(self, head: bytes, size: int) -> bool:
+        if not head:
+            if size > frames.MAX_BATCH:
+                raise ProtocolError("a batch of frames is too large")
+            return True
+        frame = frames.decode_head(head)
+        return (self.calls if frame.call & 1 == self._parity else self.handlers).admit(frame, size)
+
+    def deliver(self, head: bytes, body: bytes) -> None:
+        if head:
+            batch = [frames.decode_head(head)]
+            batch[0].body = body
+        else:
+            batch = frames.decode_batch(body)
+        parity, connection = self._parity, self.connection
+        for frame in batch:
+            if connection.is_closed:  # by a handler earlier in the batch
+                return
+            if frame.call & 1 == parity:
+                self.calls.receive(frame)
+            else:
+                self.handlers.receive(frame)
+
+    def is_busy(self) -> bool:
+        return bool(self.calls.replies or self.calls.streams or self.handlers.running)
+
+    def answered(self) -> None:
+        if self.watcher:
+            self.watcher.link_changed()
+
+    def moved(self) -> None:
+        _log.info("moved: %r", self._caller)
+        self._caller.note_move()
+
+    def needs_handshake(self) -> None:
+        if self.watcher:
+            self.watcher.redial()
+
+    def closed(self, reason: str) -> None:
+        _log.info("disconnected: %r: %s", self._caller, reason)
+        self.calls.close(reason)
+        self.handlers.stop_all()
+        self._release(self)
+        self.answered()

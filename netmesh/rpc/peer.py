@@ -1,0 +1,189 @@
+"""A node that we call. A Peer outlives its connections and makes new ones by itself."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from math import inf
+
+from netmesh.base.errors import ConnectError
+from netmesh.base.limits import MAX_CALLS, MAX_MESSAGE, RECONNECT_TIMEOUT
+from netmesh.rpc.errors import RpcError, checked_body
+from netmesh.rpc.gate import check_name
+from netmesh.rpc.link import Link
+from netmesh.rpc.stream import Stream
+from netmesh.rpc.switchboard import Switchboard
+from netmesh.transport.contact import Contact
+from netmesh.transport.dialer import Dialer
+from netmesh.wire.status import Status
+
+_log = logging.getLogger(__name__)
+
+_QUIET_ROUND_TRIPS = 20
+_QUIET_AT_LEAST = 0.2
+_QUIET_AT_MOST = 2.0
+_PAUSE = 0.5
+
+
+class Peer:
+    def __init__(self, switchboard: Switchboard, contact: Contact) -> None:
+        self.contact = contact
+        self._switchboard = switchboard
+        self._clock = switchboard.driver.clock
+        self._dialer = Dialer(switchboard.driver, contact)
+        self._dialing: asyncio.Task[None] | None = None
+        self._dial_error: ConnectError | None = None
+        self._link: Link | None = None
+        self._changed = asyncio.Event()
+        self._slots = asyncio.Semaphore(MAX_CALLS)
+        self._closed = False
+
+    async def connect(self) -> None:
+        """Make a handshake now, or raise ConnectError. Calls do this by themselves."""
+        old = self._link.connection if self._link else None
+        connection = await self._dialer.dial(None if old is None or old.is_closed else old)
+        if link := self._switchboard.links.get(connection):
+            self._link, self._dial_error = link, None
+            link.watcher = self
+
+    async def call(
+        self, service: str, request: bytes = b"", *, timeout: float | None = None
+    ) -> bytes:
+        """Run the service's handler at most once, and return its reply or raise RpcError.
+
+        Cancelling the call, or passing `timeout` seconds, cancels the handler.
+        """
+        if type(request) is not bytes or len(request) > MAX_MESSAGE:
+            request = checked_body(request, "request", may_have_run=False)
+        link, time_left = await self._take_slot(service, timeout)
+        try:
+            call, reply = link.calls.call(service, request, time_left)
+            try:
+                return await reply
+            except asyncio.CancelledError:
+                link.calls.cancel(call)
+                raise
+        finally:
+            self._slots.release()
+
+    @asynccontextmanager
+    async def stream(self, service: str, *, timeout: float | None = None) -> AsyncIterator[Stream]:
+        """Open a stream. `timeout` covers its whole life.
+
+        Leaving the block cancels the handler, unless the last thing done was to send: then the
+        stream is finished, so that what was sent is not lost.
+        """
+        link, time_left = await self._take_slot(service, timeout)
+        call, stream = link.calls.open(service, time_left)
+        try:
+            await stream.accepted()
+            yield stream
+            if stream.wrote_last:
+                await stream.finish()
+        finally:
+            link.calls.cancel(call)
+            self._slots.release()
+
+    @property
+    def is_closed(self) -> bool:
+        return self._closed or self._switchboard.is_closed
+
+    def close(self) -> None:
+        """End the connection for good. Calls in progress fail."""
+        self._closed = True
+        if self._dialing:
+            self._dialing.cancel()
+        if self._link:
+            self._link.connection.close("the caller hung up", self._clock())
+        self.link_changed()
+
+    def retire(self) -> None:
+        """Close once the calls in progress have finished."""
+        if not self.is_closed:
+            self._switchboard.start(self._close_when_idle())
+
+    def link_changed(self) -> None:
+        self._changed.set()
+
+    def redial(self) -> None:
+        if self._dialing is None and not self.is_closed:
+            self._dialing = self._switchboard.start(self._dial())
+            self._dialing.add_done_callback(self._dialed)
+
+    async def _take_slot(self, service: str, timeout: float | None) -> tuple[Link, float]:
+        """Wait until a call may be sent. Return the link and what remains of the timeout."""
+        check_name(service)
+        if timeout is None:
+            timeout = inf
+        elif not timeout > 0:
+            raise RpcError(Status.TIMEOUT, "the deadline has already passed", may_have_run=False)
+        if not self._slots.locked() and (link := self._live_link()):
+            await self._slots.acquire()
+            return link, timeout
+        began = self._clock()
+        try:
+            async with asyncio.timeout(None if timeout == inf else timeout):
+                await self._slots.acquire()
+                try:
+                    link = await self._until_live(began)
+                except BaseException:
+                    self._slots.release()
+                    raise
+        except TimeoutError:
+            message = f"the deadline passed before the call could be sent to {self.contact.address}"
+            raise RpcError(Status.TIMEOUT, message, may_have_run=False) from None
+        return link, max(began + timeout - self._clock(), 0.001)
+
+    def _live_link(self) -> Link | None:
+        """The link, if the peer was heard from lately.
+
+        A call sent to a peer that has died or restarted can never be known not to have run, so a
+        quiet peer is probed first. The quiet that is allowed grows with the price of asking.
+        """
+        link = self._link
+        if link is None or link.connection.is_closed:
+            return None
+        quiet = self._clock() - link.connection.acks.heard_at
+        if quiet < _QUIET_AT_LEAST:
+            return link
+        round_trip = link.connection.sender.recovery.rtt.smoothed
+        return link if quiet < min(_QUIET_ROUND_TRIPS * round_trip, _QUIET_AT_MOST) else None
+
+    async def _until_live(self, began: float) -> Link:
+        while (link := self._live_link()) is None:
+            if self.is_closed:
+                raise RpcError(Status.UNREACHABLE, "the peer is closed", may_have_run=False)
+            # A call that queued for a slot behind a healthy peer's work has not been waiting on it.
+            heard_at = self._link.connection.acks.heard_at if self._link else -inf
+            patience = max(began, heard_at + _QUIET_AT_MOST / 2) + RECONNECT_TIMEOUT - self._clock()
+            if patience <= 0:
+                reason = self._dial_error or f"{self.contact.address} is not answering"
+                raise RpcError(Status.UNREACHABLE, str(reason), may_have_run=False)
+            if self._link and not self._link.connection.is_closed:
+                self._link.connection.probe()
+            else:
+                self.redial()
+            self._changed.clear()
+            try:
+                async with asyncio.timeout(max(patience, 0.001)):
+                    await self._changed.wait()
+            except TimeoutError:
+                continue
+        return link
+
+    async def _dial(self) -> None:
+        try:
+            await self.connect()
+        except ConnectError as error:
+            _log.debug("%s", error)
+            self._dial_error = error
+            await asyncio.sleep(_PAUSE)
+
+    def _dialed(self, _: asyncio.Task[None]) -> None:
+        self._dialing = None
+        self.link_changed()
+
+    async def _close_when_idle(self) -> None:
+        while self._link and self._link.is_busy():
+            await asyncio.sleep(_PAUSE)
+        self.close()

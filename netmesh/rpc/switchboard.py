@@ -1,0 +1,72 @@
+"""A node's links, and the tasks that work for them."""
+
+import asyncio
+import contextvars
+from collections.abc import Coroutine
+from typing import Any
+
+from netmesh.base.address import HostPort
+from netmesh.base.tasks import stop_tasks
+from netmesh.protocol.connection import Connection
+from netmesh.protocol.handshake import Credentials
+from netmesh.rpc.errors import RpcError
+from netmesh.rpc.gate import Gate
+from netmesh.rpc.link import Link
+from netmesh.transport.driver import Driver
+from netmesh.transport.network import Network
+from netmesh.wire.status import Status
+
+_LINGER = 0.5
+"""How long closing waits for peers to acknowledge the last replies."""
+_LINGER_STEP = 0.002
+
+
+class Switchboard:
+    def __init__(
+        self, network: Network, bind: HostPort | None, credentials: Credentials, gate: Gate
+    ) -> None:
+        self.links: dict[Connection, Link] = {}
+        self.is_closed = False
+        self._gate = gate
+        self._context = contextvars.copy_context()
+        self._tasks: set[asyncio.Task[None]] = set()
+        self.driver = Driver(network, bind, credentials, self._accept)
+
+    def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        """Run background work, which ends when the node closes."""
+        task = self.driver.loop.create_task(work, context=self._context.copy())
+        self._own(task)
+        return task
+
+    async def close(self) -> None:
+        """Cancel the handlers, tell their callers so, and say goodbye to every peer."""
+        self.is_closed = True
+        self._gate.close()
+        try:
+            for link in self.links.values():
+                link.handlers.stop_all(RpcError(Status.UNREACHABLE, "the provider is stopping"))
+            await stop_tasks(self._tasks)
+            give_up = self.driver.clock() + _LINGER
+            while self.driver.clock() < give_up and self._replies_unsent():
+                await asyncio.sleep(_LINGER_STEP)
+        finally:
+            self.driver.close("its node has stopped")
+        if stopping := self._tasks - {asyncio.current_task()}:
+            await asyncio.wait(stopping)
+
+    def _replies_unsent(self) -> bool:
+        return any(link.batcher.held for link in self.links.values())
+
+    def _accept(self, connection: Connection) -> Link:
+        link = Link(connection, self.driver, self._gate, self._context, self._release)
+        self.links[connection] = link
+        return link
+
+    def _release(self, link: Link) -> None:
+        del self.links[link.connection]
+        for task in link.handlers.running.values():
+            self._own(task)
+
+    def _own(self, task: asyncio.Task[None]) -> None:
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
