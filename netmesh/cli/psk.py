@@ -4,6 +4,7 @@ import os
 import select
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
 from netmesh.base import paths
@@ -20,6 +21,7 @@ _MAX_LINE = 1024
 class PskSource:
     origin: str
     read: Callable[[], bytes] = field(repr=False)
+    """May be called again, so a command that needs the rest of stdin can take the key first."""
 
 
 def choose_psk(
@@ -36,7 +38,7 @@ def choose_psk(
         return None if stored is None else PskSource("profile", lambda: stored)
     kind, _, path = source.strip().partition(":")
     if kind.lower() == "stdin" and not path:
-        return PskSource("stdin", lambda: _from_stdin(invocation))
+        return PskSource("stdin", cache(lambda: _from_stdin(invocation)))
     if kind.lower() == "file" and path:
         return PskSource("file", lambda: _from_file(paths.expand(path)))
     raise UsageError("--psk-from must be file:PATH or stdin")
