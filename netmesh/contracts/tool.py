@@ -1,0 +1,98 @@
+"""The descriptor that every published tool has, whatever implements it.
+
+A descriptor that came through `decode_tool` is bounded in size and depth, has an id that is safe
+in a shell, and has an input schema whose top level any MCP host can read.
+"""
+
+from typing import Annotated, Any, Literal
+
+import msgspec
+
+from netmesh.base.errors import SdkError
+from netmesh.base.limits import MIB
+from netmesh.contracts.names import TOOL_ID_PATTERN
+
+MAX_TOOL_BYTES = MIB
+MAX_DEPTH = 64
+
+JsonObject = dict[str, Any]
+CredentialStatus = Literal["unknown", "credentialed", "none"]
+Substitutability = Literal["provider_local", "provider_equivalent"]
+_Word = Annotated[str, msgspec.Meta(pattern=r"\A[a-z_]{1,32}\Z")]
+
+
+class ContractError(SdkError):
+    """A tool's description cannot be used."""
+
+
+class Tool(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    tool_id: Annotated[str, msgspec.Meta(pattern=TOOL_ID_PATTERN)]
+    name: str
+    """For people: the title if there is one."""
+    version: str
+    compat_tier: _Word
+    """How calls are encoded. A consumer calls only the tiers that it knows."""
+    input_schema: JsonObject
+    output_schema: JsonObject | None = None
+    description: str | None = None
+    credential_status: CredentialStatus = "unknown"
+    substitutability: Substitutability = "provider_local"
+    extra: JsonObject = {}
+    """The rest of an MCP definition, untouched: annotations, icons and fields yet to come."""
+
+    @property
+    def service(self) -> str:
+        """The name of the service that runs this tool."""
+        return f"tool/{self.tool_id}"
+
+
+class _ObjectSchema(msgspec.Struct):
+    type: Literal["object"]
+    properties: dict[str, JsonObject | bool] = {}
+    required: list[str] = []
+    dialect: str = msgspec.field(default="", name="$schema")
+
+
+_decoder = msgspec.json.Decoder(Tool)
+
+
+def encode_tool(tool: Tool) -> bytes:
+    return msgspec.json.encode(tool)
+
+
+def decode_tool(data: bytes | msgspec.Raw) -> Tool:
+    """Read a stranger's descriptor, or raise `ContractError` with the reason."""
+    if len(data) > MAX_TOOL_BYTES:
+        raise ContractError(f"its definition is larger than {MAX_TOOL_BYTES // MIB} MiB")
+    try:
+        tool = _decoder.decode(data)
+    except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
+        raise ContractError(f"its definition is malformed: {error}") from None
+    if _deeper_than(MAX_DEPTH, tool.input_schema, tool.output_schema, tool.extra):
+        raise ContractError(f"its definition nests deeper than {MAX_DEPTH} levels")
+    if problem := object_schema_problem(tool.input_schema):
+        raise ContractError(f"its input schema does not describe an object: {problem}")
+    return tool
+
+
+def object_schema_problem(schema: JsonObject) -> str | None:
+    """What keeps `schema` from being a well-formed schema for an object, at its top level."""
+    try:
+        msgspec.convert(schema, _ObjectSchema)
+    except msgspec.ValidationError as error:
+        return str(error)
+    return None
+
+
+def _deeper_than(limit: int, *values: object) -> bool:
+    level = list(values)
+    for _ in range(limit):
+        level = [
+            child
+            for value in level
+            if isinstance(value, dict | list)
+            for child in (value.values() if isinstance(value, dict) else value)
+        ]
+        if not level:
+            return False
+    return True
