@@ -1,0 +1,103 @@
+"""A provider's catalogue: its tools, each shown only to those who may call it.
+
+A consumer opens one stream and is sent the whole list at once and again after each change, in
+pages, so that no size of catalogue needs a large message or delays a call.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from netmesh.base.limits import KIB, MIB
+from netmesh.contracts.tool import ContractError, Tool, encode_tool
+from netmesh.rpc.access import Access
+from netmesh.rpc.context import current_caller
+from netmesh.rpc.gate import Gate
+from netmesh.rpc.stream import Stream
+
+CATALOG_SERVICE = "net.catalog.v1"
+MAX_TOOLS = 100_000
+MAX_CATALOG_BYTES = 64 * MIB
+PAGE_BYTES = 128 * KIB
+
+
+class Page(msgspec.Struct):
+    tools: list[msgspec.Raw]
+    last: bool
+    """Whether this page completes a list, which then replaces the one before."""
+
+
+class Offer(NamedTuple):
+    tool: Tool
+    handler: Callable[[bytes], Awaitable[bytes]]
+    access: Access
+
+
+class Catalog:
+    """One for each endpoint. Every tool is a service of its own behind the gate.
+
+    Consumers are kept waiting until the first `update`, so that a provider that is still starting
+    is not taken for one without tools.
+    """
+
+    def __init__(self, gate: Gate, access: Access) -> None:
+        """`access` says who may ask at all. It must admit the callers of every tool."""
+        self._gate = gate
+        self._entries: dict[str, msgspec.Raw] = {}
+        self._size = 0
+        self._ready = asyncio.Event()
+        self._changed = asyncio.Event()
+        gate.serve_stream(CATALOG_SERVICE, self._push, access=access)
+
+    def update(self, offers: Iterable[Offer] = (), withdrawn: Iterable[Tool] = ()) -> None:
+        """Withdraw some tools and add or replace others, as one change or not at all."""
+        offered = {offer.tool.service: offer for offer in offers}
+        entries = {name: msgspec.Raw(encode_tool(offer.tool)) for name, offer in offered.items()}
+        leaving = self._entries.keys() & {*offered, *(tool.service for tool in withdrawn)}
+        size = self._size + sum(map(len, entries.values()))
+        size -= sum(len(self._entries[name]) for name in leaving)
+        if size > MAX_CATALOG_BYTES or len(self._entries) + len(entries) - len(leaving) > MAX_TOOLS:
+            raise ContractError(
+                f"a catalogue holds at most {MAX_TOOLS} tools and {MAX_CATALOG_BYTES // MIB} MiB"
+            )
+        for name in leaving:
+            self._gate.withdraw(name)
+            del self._entries[name]
+        for name, offer in offered.items():
+            self._gate.serve(name, offer.handler, access=offer.access)
+        self._entries |= entries
+        self._size = size
+        self._ready.set()
+        if leaving or offered:
+            self._changed.set()
+            self._changed = asyncio.Event()
+
+    async def _push(self, stream: Stream) -> None:
+        caller = current_caller()
+        shown: list[msgspec.Raw] | None = None
+        await self._ready.wait()
+        while True:
+            changed = self._changed
+            visible = [
+                raw for name, raw in self._entries.items() if self._gate.admits(name, caller)
+            ]
+            # Resending an equal list would tell the caller that a hidden tool changed.
+            if visible != shown:
+                shown = visible
+                for page in _pages(visible):
+                    await stream.send(msgspec.json.encode(page))
+            await changed.wait()
+
+
+def _pages(entries: list[msgspec.Raw]) -> Iterator[Page]:
+    page: list[msgspec.Raw] = []
+    size = 0
+    for entry in entries:
+        if size >= PAGE_BYTES:
+            yield Page(page, last=False)
+            page, size = [], 0
+        page.append(entry)
+        size += len(entry)
+    yield Page(page, last=True)
