@@ -1,0 +1,46 @@
+"""`net-mesh cap search`: what this identity may call."""
+
+import logging
+from typing import Annotated, Any
+
+from netmesh.cli.invocation import Invocation
+from netmesh.cli.options import TargetOptions, argument
+from netmesh.cli.target import plan_client
+
+log = logging.getLogger(__name__)
+
+_SUMMARY_LENGTH = 100
+
+
+def search(
+    invocation: Invocation,
+    target: TargetOptions,
+    query: Annotated[
+        str, argument("[QUERY]", "Text to find in ids, names and descriptions. Default: all.")
+    ] = "",
+) -> object:
+    """List the capabilities that this identity may call."""
+    plan = plan_client(invocation, target)
+    if target.inspect_target:
+        return plan
+    from netmesh.cli.consumer import open_client
+    from netmesh.cli.runner import Session, run
+    from netmesh.mcp.client import search_row
+
+    async def body(session: Session) -> list[dict[str, Any]]:
+        async with open_client(session) as client:
+            rows = [search_row(capability) for capability in await client.view.search(query)]
+            for problem in client.problems():
+                log.warning("not searched: %s", problem)
+            return rows
+
+    rows = run(invocation, plan, body) or []
+    invocation.output.show(rows, human=[_brief(row) for row in rows])
+    return None
+
+
+def _brief(row: dict[str, Any]) -> dict[str, str]:
+    words = " ".join((row["description"] or "").split())
+    if len(words) > _SUMMARY_LENGTH:
+        words = words[: _SUMMARY_LENGTH - 3] + "..."
+    return {"cap_id": row["cap_id"], "credentials": row["credential_status"], "description": words}

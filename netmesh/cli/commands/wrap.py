@@ -1,0 +1,144 @@
+"""`net-mesh wrap`: publish the tools of a stdio MCP server."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Annotated
+
+from netmesh.base import ids
+from netmesh.base.errors import SdkError, UsageError
+from netmesh.cli.invocation import Invocation
+from netmesh.cli.options import OptionGroup, TargetOptions, argument, flag, option
+from netmesh.cli.output import Output
+from netmesh.cli.target import plan_service
+
+if TYPE_CHECKING:
+    from netmesh.cli.runner import Session
+    from netmesh.mcp.definitions import Traits
+    from netmesh.mcp.process import Command
+
+
+@dataclass(frozen=True)
+class ServerOptions(OptionGroup):
+    allow: Annotated[
+        list[str] | None,
+        option("--allow", "ORIGIN", "Also admit this origin hash or 64-digit entity id."),
+    ] = None
+    env: Annotated[
+        list[str] | None,
+        option("--env", "KEY=VALUE", "Set a variable for the server, which inherits only a few."),
+    ] = field(default=None, repr=False)
+    credentialed: Annotated[
+        bool, flag("--credentialed", "Tell consumers that the tools act with credentials.")
+    ] = False
+    no_credentials: Annotated[
+        bool, flag("--no-credentials", "Tell consumers that they do not. Needs --force.")
+    ] = False
+    force: Annotated[bool, flag("--force", "Confirm --no-credentials.")] = False
+    substitutable: Annotated[
+        bool, flag("--substitutable", "Declare that any provider of these tools would do.")
+    ] = False
+
+
+def wrap(
+    invocation: Invocation,
+    name: Annotated[str, argument("NAME", "A label for the server. It is part of no id.")],
+    command: Annotated[list[str], argument("-- COMMAND...", "The server and its arguments.")],
+    options: ServerOptions,
+    target: TargetOptions,
+    listen: Annotated[
+        bool, flag("--listen", "Start a first node instead of attaching to a peer.")
+    ] = False,
+) -> object:
+    """Publish the tools of a stdio MCP server on the mesh.
+
+    Only this node's own identity, and those named with --allow, can find or call them. The command
+    runs until it is stopped or the server exits.
+    """
+    allowed = [ids.parse_principal(text, "--allow") for text in options.allow or ()]
+    env = dict(map(_variable, options.env or ()))
+    if options.credentialed and options.no_credentials:
+        raise UsageError("give --credentialed or --no-credentials, not both")
+    plan = plan_service(invocation, target, listen=listen)
+    if target.inspect_target:
+        return plan
+    from netmesh.cli.runner import run
+    from netmesh.mcp.process import Command
+
+    wrapped = _Wrapped(name, Command(command, env), _traits(options, env), allowed)
+    return run(invocation, plan, lambda session: _serve(session, wrapped, invocation.output))
+
+
+def _variable(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not key or not equals:
+        raise UsageError("--env must be KEY=VALUE")  # Unquoted: it may be a bare secret.
+    return key, value
+
+
+def _traits(options: ServerOptions, env: dict[str, str]) -> "Traits":
+    from netmesh.mcp.definitions import Traits, suggests_credentials
+
+    if options.no_credentials and not options.force:
+        raise SdkError("--no-credentials is a claim that nothing checks; confirm it with --force")
+    credentialed = options.credentialed or suggests_credentials(env)
+    return Traits(
+        "none" if options.no_credentials else "credentialed" if credentialed else "unknown",
+        "provider_equivalent" if options.substitutable else "provider_local",
+    )
+
+
+@dataclass(frozen=True)
+class _Wrapped:
+    name: str
+    command: "Command"
+    traits: "Traits"
+    allowed: list[int | bytes]
+
+
+async def _serve(session: "Session", wrapped: _Wrapped, output: Output) -> None:
+    from netmesh.base.background import background
+    from netmesh.mcp.process import describe_exit
+    from netmesh.mcp.publisher import Change, Publisher, read_listing
+    from netmesh.mcp.upstream import open_upstream
+    from netmesh.rpc.access import Access
+    from netmesh.services.catalog import Catalog
+
+    def report(change: Change) -> None:
+        output.event({"event": "tools_changed", **change._asdict()})
+
+    access = Access.allow(*wrapped.allowed)
+    catalog = Catalog(session.mesh.gate, access)
+    async with open_upstream(wrapped.command, wrapped.name) as upstream:
+        publisher = Publisher(upstream, wrapped.traits, catalog, access)
+        listing = await read_listing(upstream, wrapped.traits)
+        tools = publisher.publish(listing).added
+        if session.peer:
+            await session.mesh.announce(session.peer, access)
+        session.started()
+        output.event(_wrapped_event(session, wrapped, tools, list(listing.skipped)))
+        async with background(upstream.listen(), publisher.follow(report)):
+            status = await upstream.wait()
+    output.event({"event": "server_exited", "status": status})
+    if status != 0:
+        raise SdkError(f"the MCP server {describe_exit(status)}")
+
+
+def _wrapped_event(
+    session: "Session", wrapped: _Wrapped, tools: list[str], skipped: list[str]
+) -> dict[str, object]:
+    mesh = session.mesh
+    origins = (ids.origin_hash(one) if isinstance(one, bytes) else one for one in wrapped.allowed)
+    return {
+        "event": "wrapped",
+        "connection": {
+            "bind": str(mesh.contact.address),
+            "node_id": ids.format_id(mesh.contact.node_id),
+            "node_pubkey": mesh.contact.noise_key.hex(),
+            "origin_hash": ids.format_id(mesh.identity.origin_hash),
+        },
+        "name": wrapped.name,
+        "tools": tools,
+        "skipped": skipped,
+        "visibility": "owner_only",
+        "scope": "same_root_identity",
+        "allowed_origins": list(dict.fromkeys(origins)),
+    }

@@ -1,0 +1,15 @@
+"""What the commands that use capabilities share: a client on the session's peer."""
+
+import contextlib
+from collections.abc import AsyncIterator
+
+from netmesh.cli.runner import Session
+from netmesh.mcp.client import Client
+from netmesh.services.catalog_view import watch_catalogs
+
+
+@contextlib.asynccontextmanager
+async def open_client(session: Session) -> AsyncIterator[Client]:
+    assert session.peer is not None, "a consumer's plan always has a target"
+    async with watch_catalogs(session.mesh.providers(session.peer)) as view:
+        yield Client(view, session.mesh.identity.origin_hash)

@@ -1,0 +1,111 @@
+"""Finding, describing and calling capabilities, for hosts and for the command line alike.
+
+A call is made at most once, and every failure says whether the tool may have run.
+"""
+
+from collections.abc import Callable
+
+from netmesh.base.errors import ExitCode, NetMeshError, SdkError, UsageError
+from netmesh.base.ids import format_id
+from netmesh.contracts.arguments import argument_problem
+from netmesh.contracts.tool import JsonObject, Tool
+from netmesh.mcp import payloads
+from netmesh.mcp.definitions import MCP_BRIDGE
+from netmesh.mcp.jsonrpc import Fields, Malformed
+from netmesh.rpc.errors import RpcError
+from netmesh.services.catalog_feed import REFUSALS, Capability
+from netmesh.services.catalog_view import CatalogView
+from netmesh.wire.status import Status
+
+
+class CapabilityError(NetMeshError):
+    def __init__(self, message: str, exit_code: ExitCode) -> None:
+        super().__init__(message)
+        self.exit_code = exit_code
+
+
+class Client:
+    def __init__(self, view: CatalogView, origin_hash: int) -> None:
+        """`origin_hash` is our own, which a refusal quotes for the provider's `--allow`."""
+        self.view = view
+        self._origin = format_id(origin_hash)
+
+    async def find(self, cap_id: str) -> Capability:
+        try:
+            return await self.view.find(cap_id)
+        except NetMeshError as error:
+            raise self.explain(cap_id, error) from None
+
+    async def call(
+        self, cap_id: str, arguments: Fields, require_consent: Callable[[str], None]
+    ) -> Fields:
+        """Return the tool's result. `require_consent` raises to stop the call unsent."""
+        sent = False
+        try:
+            _, tool, peer = await self.view.find(cap_id)
+            if tool.compat_tier != MCP_BRIDGE:
+                raise SdkError(f"this version cannot call tools of the kind {tool.compat_tier}")
+            if problem := argument_problem(tool.input_schema, arguments):
+                raise UsageError(f"the argument {problem}")
+            require_consent(cap_id)
+            sent = True
+            reply = await peer.call(tool.service, payloads.encode_request(arguments))
+            return payloads.decode_reply(reply)
+        except Malformed as error:
+            raise SdkError(f"{cap_id}: its result is unusable: {error}. The tool ran.") from None
+        except NetMeshError as error:
+            unsure = sent and _may_have_run(error)
+            outcome = "may have run, and was not called again" if unsure else "did not run"
+            raise self.explain(cap_id, error, f". The tool {outcome}.") from None
+
+    def explain(self, subject: str, error: NetMeshError, ending: str = "") -> CapabilityError:
+        reason = str(error)
+        if isinstance(error, RpcError):
+            reason = error.message
+            if error.status == Status.NOT_FOUND:
+                reason = "the provider does not serve this"
+            elif error.status in REFUSALS:
+                reason = (
+                    "denied by the provider. No pin can change that; "
+                    f"its operator can admit this identity with `--allow {self._origin}`"
+                )
+            elif error.status == Status.UNREACHABLE:
+                reason = f"the provider is unreachable: {reason}"
+        return CapabilityError(f"{subject}: {reason.rstrip('.')}{ending}", error.exit_code)
+
+    def problems(self) -> list[CapabilityError]:
+        """Why a search may have missed something."""
+        found = self.view.problems()
+        return [self.explain(f"provider {node_id}", found[node_id]) for node_id in sorted(found)]
+
+
+def _may_have_run(error: NetMeshError) -> bool:
+    if isinstance(error, RpcError):
+        return error.may_have_run and error.status not in payloads.NOT_RUN
+    return True
+
+
+def search_row(capability: Capability) -> JsonObject:
+    return _summary(capability.cap_id, capability.tool) | {
+        "providers": [capability.peer.contact.node_id]
+    }
+
+
+def description(capability: Capability) -> JsonObject:
+    tool = capability.tool
+    return _summary(capability.cap_id, tool) | {
+        "input_schema": tool.input_schema,
+        "output_schema": tool.output_schema,
+        "substitutability": tool.substitutability,
+        "version": tool.version,
+    }
+
+
+def _summary(cap_id: str, tool: Tool) -> JsonObject:
+    return {
+        "cap_id": cap_id,
+        "compat_tier": tool.compat_tier,
+        "credential_status": tool.credential_status,
+        "description": tool.description,
+        "name": tool.name,
+    }

@@ -1,0 +1,49 @@
+"""Cutting a byte stream into lines, in linear time and bounded memory."""
+
+from typing import NamedTuple
+
+from netmesh.base.limits import KIB, MAX_MESSAGE
+
+MAX_LINE = MAX_MESSAGE
+EDGE = 4 * KIB
+
+
+class LongLine(NamedTuple):
+    """What is kept of a line past the limit: enough of each end to find its id."""
+
+    head: bytes
+    tail: bytes
+
+
+class LineSplitter:
+    """Splits on LF only: every other separator is data."""
+
+    def __init__(self, limit: int = MAX_LINE) -> None:
+        self._limit = limit
+        self._partial = bytearray()
+        self._long: LongLine | None = None
+
+    def feed(self, data: bytes) -> list[bytes | LongLine]:
+        *ends, rest = data.split(b"\n")
+        lines = [self._finish(end) for end in ends]
+        if rest:
+            self._extend(rest)
+        return lines
+
+    def _finish(self, end: bytes) -> bytes | LongLine:
+        if not self._partial and not self._long and len(end) <= self._limit:
+            return end
+        self._extend(end)
+        line = self._long or bytes(self._partial)
+        self._partial, self._long = bytearray(), None
+        return line
+
+    def _extend(self, piece: bytes) -> None:
+        if not self._long:
+            if len(self._partial) + len(piece) <= self._limit:
+                self._partial += piece
+                return
+            head = (bytes(self._partial[:EDGE]) + piece[:EDGE])[:EDGE]
+            self._long = LongLine(head, bytes(self._partial[-EDGE:]))
+            self._partial = bytearray()
+        self._long = LongLine(self._long.head, (self._long.tail + piece[-EDGE:])[-EDGE:])

@@ -1,0 +1,21 @@
+import pytest
+
+from tests.support.mcp import Bridge
+
+
+@pytest.fixture
+def bridge(tmp_path):
+    with Bridge(tmp_path) as bridge:
+        yield bridge
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    """One provider, with every tool approved, for tests that leave it as they found it."""
+    with Bridge(tmp_path_factory.mktemp("shared")) as bridge:
+        bridge.trace = bridge.home / "trace.jsonl"
+        bridge.provider = bridge.wrap(server=["--trace", bridge.trace])
+        for tool in bridge.provider.wrapped["tools"]:
+            bridge.pins.approve(bridge.provider.cap(tool))
+        bridge.host = bridge.serve(bridge.provider)
+        yield bridge
