@@ -68,7 +68,8 @@ class Mesh:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._running.close()
+        if self._switchboard is not None and not self._switchboard.is_closed:
+            await self._switchboard.close()
 
     @property
     def contact(self) -> Contact:

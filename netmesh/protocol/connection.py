@@ -25,7 +25,7 @@ from netmesh.wire.record import Chunk, Signal
 BUSY_KEEPALIVE = 2.0
 IDLE_KEEPALIVE = 15.0
 STALLED_AFTER = 0.25
-DEAD_AFTER = 6.0
+DEAD_AFTER = 7.0
 _DEAD_AFTER_TIMEOUTS = 3
 """A pause of our own process is not the peer's death, so it must have ignored probes too."""
 _MAX_REASON = 200
@@ -85,7 +85,7 @@ class Connection:
         self.session = session
         self.path = Path(address)
         self.acks = Acknowledger(now)
-        self.sender = Sender(self._emit)
+        self.sender = Sender(self._emit, now - session.began)
         self.is_closed = False
         self._owner = owner
         self._number = 0
@@ -178,13 +178,12 @@ class Connection:
             return inf
         if self.acks.deadline <= now:
             self._send([], Signal.NONE, b"", FLOOR, now)
-        keepalive = inf if sender.recovery.flight else self._keepalive_at
-        return min(sender.deadline, self.acks.deadline, keepalive)
+        liveness = self._dead_at if sender.recovery.flight else self._keepalive_at
+        return min(sender.deadline, self.acks.deadline, liveness)
 
     def expire(self, now: float) -> None:
         recovery = self.sender.recovery
-        waited = now - recovery.waiting_since
-        if waited >= DEAD_AFTER and recovery.timeouts >= _DEAD_AFTER_TIMEOUTS:
+        if self._dead_at <= now:
             self.close("the peer stopped answering", now)
         elif self.session.is_expired(now, self._records):
             self.close("the keys expired", now)
@@ -192,13 +191,19 @@ class Connection:
             self.sender.expire(now)
             if not recovery.flight and self._keepalive_at <= now:
                 self._ping_due = True
-            stalled = waited >= STALLED_AFTER and recovery.timeouts > 1
+            stalled = now - recovery.waiting_since >= STALLED_AFTER and recovery.timeouts > 1
             if stalled or self.session.is_stale(now, self._records):
                 self._application.needs_handshake()
 
     @property
     def _records(self) -> int:
         return self._number + self.acks.window.largest
+
+    @property
+    def _dead_at(self) -> float:
+        recovery = self.sender.recovery
+        ignored_probes = recovery.timeouts >= _DEAD_AFTER_TIMEOUTS
+        return recovery.waiting_since + DEAD_AFTER if ignored_probes else inf
 
     @property
     def _keepalive_at(self) -> float:

@@ -56,10 +56,11 @@ class Endpoint:
         noise_key: bytes,
         resume: Connection | None,
         finish: Callable[[Outcome], None],
+        now: float,
     ) -> Initiator:
         """Start a handshake, for a new connection or to give `resume` new keys."""
         index = self._new_index()
-        initiator = Initiator(self._credentials, index, node_id, noise_key, resume, finish)
+        initiator = Initiator(self._credentials, index, node_id, noise_key, resume, finish, now)
         self._initiators[index] = initiator
         return initiator
 
@@ -169,7 +170,7 @@ class Endpoint:
         self, initiator: Initiator, response: Handshake, address: Address, now: float
     ) -> Outcome:
         try:
-            session, entity_id, resumed = initiator.complete(response, now)
+            session, entity_id, resumed = initiator.complete(response)
         except ConnectError as error:
             return error
         connection = initiator.resume

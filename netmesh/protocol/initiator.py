@@ -10,7 +10,7 @@ from netmesh.crypto.noise import NoiseError
 from netmesh.protocol.connection import Connection
 from netmesh.protocol.handshake import NO_COOKIE, Credentials, Hello, Welcome
 from netmesh.protocol.session import Session
-from netmesh.wire.datagram import COOKIE, INITIATION, MAC_SIZE, RESPONSE, Handshake
+from netmesh.wire.datagram import COOKIE, INITIATION, MAC_SIZE, Handshake
 
 Outcome = Connection | ConnectError
 
@@ -24,6 +24,7 @@ class Initiator:
         noise_key: bytes,
         resume: Connection | None,
         finish: Callable[[Outcome], None],
+        now: float,
     ) -> None:
         self.index = index
         self.resume = resume
@@ -32,6 +33,7 @@ class Initiator:
         """A member answered that the key is not its own. Another address may yet have that key."""
         self._credentials = credentials
         self._node_id = node_id
+        self._began = now
         self._cookie = NO_COOKIE
         self._noise = credentials.begin(index, noise_key)
         hello = Hello(
@@ -49,7 +51,6 @@ class Initiator:
 
     def take_hint(self, answer: Handshake) -> bool:
         """Note an answer that is not a response. True if the datagram has changed."""
-        assert answer.kind != RESPONSE
         if answer.kind != COOKIE:
             self.wrong_key = True
         elif len(answer.body) == MAC_SIZE and answer.body != self._cookie:
@@ -57,7 +58,7 @@ class Initiator:
             return first
         return False
 
-    def complete(self, response: Handshake, now: float) -> tuple[Session, bytes, bool]:
+    def complete(self, response: Handshake) -> tuple[Session, bytes, bool]:
         """Return the session, the responder's entity id and whether it resumed the connection."""
         try:
             entity_id, welcome = self._credentials.read(self._noise, response.body, Welcome)
@@ -70,5 +71,5 @@ class Initiator:
                 f"the node with this public key has node id {ids.format_id(node_id)}, "
                 f"not {ids.format_id(self._node_id)}; check the node id"
             )
-        session = Session(self._noise.traffic_keys(), self.index, welcome.index, now)
+        session = Session(self._noise.traffic_keys(), self.index, welcome.index, self._began)
         return session, entity_id, welcome.resumed

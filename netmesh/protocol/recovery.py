@@ -10,7 +10,7 @@ from netmesh.protocol.outbox import Piece
 from netmesh.protocol.rtt import RoundTrip
 
 _REORDERING = 3
-_MAX_BACKOFF = 1.0
+_LONGEST_TIMEOUT = 1.0
 """Probes are at most this many seconds apart, so a healed path is noticed within it."""
 
 
@@ -24,22 +24,23 @@ class Sent(msgspec.Struct, gc=False):
 
 
 class Recovery:
-    def __init__(self) -> None:
-        self.rtt = RoundTrip()
+    def __init__(self, rtt: RoundTrip) -> None:
+        self.rtt = rtt
         self.flight: deque[Sent] = deque()
         self.timeouts = 0
         """Probe timeouts since the last acknowledgement."""
         self.waiting_since = inf
         """Since when records have been in flight with none acknowledged."""
         self.deadline = inf
+        self._probed_at = -inf
         self._largest_acknowledged = 0
         self._loss_time = inf
 
     def sent(self, record: Sent) -> None:
         if not self.flight:
             self.waiting_since = record.time
+            self.deadline = record.time + self._timeout()
         self.flight.append(record)
-        self._set_deadline()
 
     def acknowledge(
         self, largest: int, delay: float, missing: int, now: float
@@ -68,6 +69,8 @@ class Recovery:
         if self._loss_time <= now:
             return self._find_losses(now)
         self.timeouts += 1
+        self._probed_at = now
+        self._set_deadline()
         return None
 
     def _find_losses(self, now: float) -> list[Sent]:
@@ -89,7 +92,8 @@ class Recovery:
         elif self._loss_time != inf:
             self.deadline = self._loss_time
         else:
-            timeout = self.rtt.probe_timeout
-            if self.timeouts:
-                timeout = max(timeout, min(timeout * 2 ** min(self.timeouts, 16), _MAX_BACKOFF))
-            self.deadline = self.flight[-1].time + timeout
+            # Timed from progress, not from the last send, or a trickle would put it off for ever.
+            self.deadline = max(self.waiting_since, self._probed_at) + self._timeout()
+
+    def _timeout(self) -> float:
+        return min(self.rtt.probe_timeout * (1 << self.timeouts), _LONGEST_TIMEOUT)

@@ -4,30 +4,30 @@ from math import inf
 
 GRANULARITY = 0.001
 MAX_ACK_DELAY = 0.002
-_INITIAL = 0.1
+_LONGEST_GUESS = 0.333
 
 
 class RoundTrip:
     __slots__ = ("_minimum", "_variation", "latest", "probe_timeout", "smoothed")
 
-    def __init__(self) -> None:
+    def __init__(self, handshake_time: float) -> None:
+        """A handshake may include repeats, so its time stands only until the first sample."""
         self._minimum = inf
-        self._variation = _INITIAL / 2
-        self.latest = self.smoothed = _INITIAL
-        self.probe_timeout = 3 * _INITIAL
+        self.sample(min(handshake_time, _LONGEST_GUESS), 0)
+        self._minimum = inf
 
     def sample(self, measured: float, ack_delay: float) -> None:
         if self._minimum == inf:
-            self.smoothed, self._variation = measured, measured / 2
+            self._minimum = self.smoothed = measured
+            self._variation = measured / 2
+        else:
+            self._minimum = min(self._minimum, measured)
+            adjusted = measured - min(ack_delay, MAX_ACK_DELAY)
+            if adjusted < self._minimum:
+                adjusted = measured
+            self._variation += (abs(self.smoothed - adjusted) - self._variation) / 4
+            self.smoothed += (adjusted - self.smoothed) / 8
         self.latest = measured
-        if measured < self._minimum:
-            self._minimum = measured
-        if ack_delay > MAX_ACK_DELAY:
-            ack_delay = MAX_ACK_DELAY
-        if measured - ack_delay >= self._minimum:
-            measured -= ack_delay
-        self._variation += (abs(self.smoothed - measured) - self._variation) / 4
-        self.smoothed += (measured - self.smoothed) / 8
         self.probe_timeout = self.smoothed + max(4 * self._variation, GRANULARITY) + MAX_ACK_DELAY
 
     @property

@@ -5,8 +5,9 @@ from math import inf
 
 from netmesh.protocol.congestion import NewReno, Pacer
 from netmesh.protocol.mtu import PathMtu
-from netmesh.protocol.outbox import Outbox, Piece
+from netmesh.protocol.outbox import Outbox
 from netmesh.protocol.recovery import Recovery, Sent
+from netmesh.protocol.rtt import RoundTrip
 from netmesh.wire.datagram import record_room
 from netmesh.wire.record import RECORD_OVERHEAD, Chunk
 
@@ -23,10 +24,10 @@ _PERSISTENT_TIMEOUTS = 3
 
 
 class Sender:
-    def __init__(self, emit: Emit) -> None:
+    def __init__(self, emit: Emit, handshake_time: float) -> None:
         self._emit = emit
         self.outbox = Outbox()
-        self.recovery = Recovery()
+        self.recovery = Recovery(RoundTrip(handshake_time))
         self.records_lost = 0
         self._in_flight = 0
         self.reset_path()
@@ -92,7 +93,6 @@ class Sender:
 
     def _send_chunks(self, datagrams: int, now: float) -> int:
         mtu = self.mtu.size
-        pieces: list[Piece]
         chunks, pieces = self.outbox.take(record_room(datagrams, mtu) - RECORD_OVERHEAD)
         if not chunks:
             return 0

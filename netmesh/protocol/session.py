@@ -9,9 +9,11 @@ _EXPIRY_FACTOR = 2
 
 
 class Session:
-    __slots__ = ("_created", "first_record", "id", "local_index", "open", "remote_index", "seal")
+    __slots__ = ("began", "first_record", "id", "local_index", "open", "remote_index", "seal")
 
-    def __init__(self, keys: TrafficKeys, local_index: int, remote_index: int, now: float) -> None:
+    def __init__(
+        self, keys: TrafficKeys, local_index: int, remote_index: int, began: float
+    ) -> None:
         self.seal = keys.sending.encrypt
         self.open = keys.receiving.decrypt
         self.id = keys.transcript
@@ -19,7 +21,8 @@ class Session:
         self.remote_index = remote_index
         self.first_record = 0
         """How many records the connection had carried, both ways, before these keys."""
-        self._created = now
+        self.began = began
+        """When this end sent its handshake message."""
 
     def is_stale(self, now: float, records: int) -> bool:
         return self._wear(now, records) >= 1
@@ -28,5 +31,5 @@ class Session:
         return self._wear(now, records) >= _EXPIRY_FACTOR
 
     def _wear(self, now: float, records: int) -> float:
-        by_age = (now - self._created) / REKEY_AFTER
+        by_age = (now - self.began) / REKEY_AFTER
         return max(by_age, (records - self.first_record) / REKEY_AFTER_RECORDS)

@@ -38,7 +38,7 @@ class Dialer:
                 raise ConnectError(self._obstacle)
         outcome: asyncio.Future[Outcome] = driver.loop.create_future()
         initiator = driver.endpoint.initiate(
-            contact.node_id, contact.noise_key, resume, outcome.set_result
+            contact.node_id, contact.noise_key, resume, outcome.set_result, driver.clock()
         )
         lookups = [] if contact.address.ip else [asyncio.create_task(self._look_up(initiator))]
         try:
