@@ -13,12 +13,14 @@ MAX_TOOL_ID = 200
 MAX_PINNED_NAME = 64
 TOOL_ID_PATTERN = rf"\A[a-z0-9._/-]{{1,{MAX_TOOL_ID}}}\Z"
 
+_UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
+
 
 def tool_id(name: str) -> str:
     """The id under which a tool called `name` is published."""
-    if re.match(TOOL_ID_PATTERN, name):
+    if re.match(TOOL_ID_PATTERN, name) and {"", ".", ".."}.isdisjoint(name.split("/")):
         return name
-    stem = re.sub(r"[^a-z0-9_-]", "_", name.lower())
+    stem = _UNSAFE.sub("_", name).lower()
     return _with_hash(stem, name.encode() + b"\xff", MAX_TOOL_ID)
 
 
@@ -26,7 +28,7 @@ def pinned_names(cap_ids: Iterable[str]) -> dict[str, str]:
     """Map a distinct name that every host accepts to each capability id, in order of id."""
     names: dict[str, str] = {}
     for cap_id in sorted(cap_ids):
-        stem = re.sub(r"[^A-Za-z0-9_-]", "_", cap_id)
+        stem = _UNSAFE.sub("_", cap_id)
         salt = 0
         while True:
             hashed = cap_id.encode() + b"\xff" + salt.to_bytes(4, "little")

@@ -9,6 +9,9 @@ from netmesh.contracts.names import TOOL_ID_PATTERN, pinned_names, tool_id
 def test_names_match_the_original():
     assert tool_id("getWeather") == "getweather_ddae4e"
     assert tool_id("acme/web.search-2") == "acme/web.search-2"
+    assert tool_id("a/../b") == "a____b_20cd3a"
+    assert tool_id("/a") == "_a_9b4e45"
+    assert tool_id("İx") == "_x_9da3d3"
     cap_id = "5691133029820743352/echo"
     assert pinned_names([cap_id]) == {"5691133029820743352_echo_04c359": cap_id}
 
