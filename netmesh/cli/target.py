@@ -119,7 +119,7 @@ def _plan(
         _require_reachable(bind, target.address)
     identity_path = setting("identity", lambda text, _: text)
     identity = None if identity_path is None else load_identity(identity_path)
-    by_flag = listen or "flag" in (origins[key] for key in _PEER_KEYS)
+    by_flag = listen or psk.origin != "profile" or "flag" in (origins[key] for key in _PEER_KEYS)
     origins |= {"psk": psk.origin, "mode": "flag" if by_flag else "profile"}
     return MeshPlan(hosted, identity, psk, target, bind, origins)
 
