@@ -10,7 +10,7 @@ from typing import Annotated, Any
 
 import typer
 from typer._click import Command, Context, HelpFormatter, Parameter
-from typer.core import TyperCommand, TyperGroup, TyperOption
+from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 
 from netmesh.cli import binding
 from netmesh.cli.commands import COMMANDS, GROUPS
@@ -94,6 +94,10 @@ class Leaf(TyperCommand):
             ctx.fail(f"{len(extra)} more argument(s) than this command takes")
         return []
 
+    def collect_usage_pieces(self, ctx: Context) -> list[str]:
+        arguments = (each for each in self.params if isinstance(each, TyperArgument))
+        return ["[OPTIONS]", *map(_usage, arguments)]
+
     def _spread(self, ctx: Context, args: list[str]) -> Iterator[str]:
         """Rewrite `--tag a b` as `--tag a --tag b`, and never take a flag for a missing value."""
         valued = {
@@ -155,13 +159,17 @@ def help_sections(command: Command, ctx: Context) -> dict[str, list[tuple[str, s
         "Global options": [],
     }
     for parameter in command.get_params(ctx):
-        if parameter in global_parameters():
-            title = "Global options"
-        else:
-            title = "Options" if isinstance(parameter, TyperOption) else "Arguments"
-        if record := parameter.get_help_record(ctx):
-            sections[title].append(record)
+        if isinstance(parameter, TyperArgument):
+            sections["Arguments"].append((_usage(parameter), parameter.help or ""))
+        elif record := parameter.get_help_record(ctx):
+            shared = parameter in global_parameters()
+            sections["Global options" if shared else "Options"].append(record)
     return {title: records for title, records in sections.items() if records}
+
+
+def _usage(argument: TyperArgument) -> str:
+    name = argument.display_name_raw.strip("[]")
+    return name if argument.required else f"[{name}]"
 
 
 def _format_parameters(command: Command, ctx: Context, formatter: HelpFormatter) -> None:

@@ -18,7 +18,7 @@ def installed_version() -> str:
 
 
 def version() -> object:
-    """Print the version, and the commit if it was installed from git."""
+    """Print the version, and the commit of an install from git."""
     origin = json.loads(distribution(_DISTRIBUTION).read_text("direct_url.json") or "{}")
     number = installed_version()
     return {
@@ -51,7 +51,7 @@ def man(invocation: Invocation) -> None:
 
 def help_for(
     invocation: Invocation,
-    words: Annotated[list[str] | None, argument("COMMAND", "The words of a command.")] = None,
+    words: Annotated[list[str] | None, argument("COMMAND...", "The words of a command.")] = None,
 ) -> None:
     """Print the help of a command."""
     invocation.output.write(context_of(words or []).get_help())

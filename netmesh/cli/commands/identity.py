@@ -32,14 +32,13 @@ def generate(
     inspect_target: InspectTarget = False,
 ) -> object:
     """Create an identity file that only you can read."""
-    pattern = str(paths.identity_file("<generated-operator-id>"))
-    plan = LocalPlan(
-        destination=NAMED_AT_RUNTIME if out is None else Place(out, "flag"),
-        signer=Signer("unavailable", "runtime", reason="execution generates the identity"),
-        details={"destination_pattern": pattern} if out is None else {},
-    )
     if inspect_target:
-        return plan
+        pattern = str(paths.identity_file("<generated-operator-id>"))
+        return LocalPlan(
+            destination=NAMED_AT_RUNTIME if out is None else Place(out, "flag"),
+            signer=Signer("unavailable", "runtime", reason="execution generates the identity"),
+            details={"destination_pattern": pattern} if out is None else {},
+        )
     file = IdentityFile.generate(note)
     path = (
         str(paths.identity_file(ids.format_id(file.identity.origin_hash))) if out is None else out
