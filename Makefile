@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: setup test lint format demo journeys constraints clean
+.PHONY: setup test lint format demo journeys conformance constraints clean
 
 setup: $(READY)
 
@@ -34,6 +34,19 @@ demo: $(READY)
 
 journeys: $(READY)
 	$(BIN)/pytest -n auto -q -m 'namespaces or install'
+
+ORIGINAL := .venv-original/bin/net-mesh
+
+$(ORIGINAL): | $(READY)
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python .venv-original
+	$(BIN)/uv pip install --quiet --system-certs --python .venv-original/bin/python \
+		net-mesh-cli==0.45.1
+
+# Some commands of the original call the router, so it runs only where there is no route out.
+conformance: $(READY) $(ORIGINAL)
+	unshare --net $$(test "$$(id -u)" = 0 || echo --map-root-user) sh -c \
+		'PATH="$$PATH:/usr/sbin:/sbin" ip link set lo up && \
+		exec $(BIN)/pytest -n 4 --dist loadgroup -q -m conformance tests/conformance'
 
 constraints:
 	echo uv | $(BIN)/uv pip compile --quiet --system-certs --universal --python-version 3.11 \

@@ -1,0 +1,298 @@
+"""Where the two differ on purpose: one test for each row of docs/differences.md.
+
+Every list of outcomes is the original's, then ours.
+"""
+
+import json
+import queue
+import re
+import signal
+
+import pytest
+
+from netmesh.cli.commands import COMMANDS
+from tests.conformance.bridge import ALLOW_CONSUMER, attach, bridged, cap, serve, wrap
+from tests.conformance.sides import CONSUMER, KEY, PEER, PROVIDER, ROOT, identity_text
+from tests.support.cli import PSK
+
+pytestmark = pytest.mark.conformance
+
+NEW_COMMANDS = {"call", "cap search"}
+NEW_FLAGS = {"wrap": {"--psk-from"}, "mcp serve": {"--psk-from"}}
+MISSING_FLAGS = {
+    "wrap": {"--joined", "--owner-root", "--revocation-store"},
+    "mcp serve": {"--joined", "--trust-equivalent-providers"},
+}
+INSPECT = f"mcp serve {PEER} --inspect-target"
+
+
+@pytest.fixture
+def sides(sides):
+    return sides.with_identities()
+
+
+def flags_of(sides, words):
+    listed = r"^ {2,6}(?:(-\w), )?(--[\w-]+)"
+    return [
+        {name for pair in re.findall(listed, result.out, re.MULTILINE) for name in pair if name}
+        for result in sides.run(words, "--help")
+    ]
+
+
+def surplus(sides, side):
+    """The flags that only one side has, for each command that both have."""
+    both = {words: flags_of(sides, words) for words in {"", *COMMANDS} - NEW_COMMANDS - {"help"}}
+    return {words: only for words, pair in both.items() if (only := pair[side] - pair[1 - side])}
+
+
+def test_the_page_and_the_tests_list_the_same_differences():
+    page = (ROOT / "docs" / "differences.md").read_text()
+    rows = [f"test_{row.replace('-', '_')}" for row in re.findall(r"^\| `([\w-]+)` \|", page, re.M)]
+    tests = [name for name in globals() if name.startswith("test_")]
+    assert rows == tests[1:]
+
+
+def test_new_commands(sides):
+    for words in COMMANDS.keys() - {"help"}:
+        assert sides.codes(words, "--help") == [2 if words in NEW_COMMANDS else 0, 0], words
+
+
+def test_psk_from(sides):
+    assert surplus(sides, 1) == NEW_FLAGS
+
+
+def test_missing_flags(sides):
+    assert surplus(sides, 0) == MISSING_FLAGS
+
+
+def test_elvish(sides):
+    for shell in ("bash", "zsh", "fish", "powershell"):
+        assert sides.codes("completion", shell) == [0, 0]
+    assert sides.codes("completion elvish") == [0, 2]
+
+
+def test_tables(sides):
+    for format in ("table", "text"):
+        results = sides.run("identity show provider.toml --output", format)
+        assert [result.out.startswith("{") for result in results] == [True, False]
+
+
+def test_spellings(sides):
+    assert sides.codes("version --output JSON") == [2, 0]
+    assert sides.codes("version", env={"NET_MESH_INSECURE_CONFIG_PERMISSIONS": "1"}) == [2, 0]
+    assert sides.codes("version", env={"NET_MESH_CONFIG": ""}) == [2, 0]
+    assert sides.codes(f"mcp serve {PEER} --identity consumer.toml --timeout 0.0s") == [2, 7]
+    sides.write("config.toml", "[default]\nnode_id = 4")
+    assert sides.codes("version --config config.toml") == [3, 0]
+    sides.write("pins.json", '\ufeff{"pins": []}')
+    assert sides.codes("mcp pin list --pin-store pins.json") == [1, 0]
+    assert [each["cap_id"] for each in sides.json("mcp pin approve", "1/a ")] == ["1/a ", "1/a"]
+
+
+def test_empty_list(sides):
+    assert sides.codes("cap announce --tag a --key provider.toml --allow-node") == [0, 2]
+
+
+def test_tilde(sides):
+    sides.write("config.toml", '[default]\nidentity = "~/provider.toml"')
+    assert sides.codes(INSPECT, "--config", "config.toml") == [1, 0]
+
+
+def test_strict_config(sides):
+    sides.write("config.toml", '[default]\nidentty = "provider.toml"')
+    assert sides.codes("version --config config.toml") == [0, 3]
+    sides.write("config.toml", '[default]\npsk_hex = "abcd"')
+    assert sides.codes("version --config config.toml") == [0, 2]
+
+
+def test_identity_check(sides):
+    damaged = identity_text(PROVIDER).replace(PROVIDER.seed.hex(), CONSUMER.seed.hex())
+    sides.write("damaged.toml", damaged)
+    assert sides.codes("identity fingerprint damaged.toml") == [0, 2]
+    sides.write("seed.toml", f'seed_hex = "{KEY}"')
+    assert sides.codes("identity show seed.toml") == [2, 0]
+
+
+def test_keys_are_kept(sides):
+    sides.write("psk", PSK)
+    assert sides.codes("identity generate --force --out psk") == [0, 2]
+    assert sides.codes("cap announce --tag a --key provider.toml --out provider.toml") == [0, 2]
+
+
+def test_store_version(sides):
+    paths = sides.write("pins.json", '{"pins": [], "owner": "ops"}')
+    sides.json("mcp pin approve 1/a --pin-store pins.json")
+    assert [list(json.loads(path.read_text())) for path in paths] == [
+        ["pins"],
+        ["version", "pins", "owner"],
+    ]
+    for content in ('{"version": 2, "pins": []}', '{"floors": []}'):
+        sides.write("pins.json", content)
+        assert sides.codes("mcp pin approve 1/a --pin-store pins.json") == [0, 1]
+    sides.json("mcp pin reject 1/a --pin-store new.json")
+    assert [(side.home / "new.json").exists() for side in sides] == [True, False]
+
+
+def test_peer_address(sides):
+    assert sides.codes(INSPECT.replace("127.0.0.1", "hub.example")) == [2, 0]
+    assert sides.codes(INSPECT.replace("127.0.0.1", "[::1]")) == [2, 0]
+
+
+def test_client_bind(sides):
+    remote = [*PEER.replace("127.0.0.1", "192.0.2.1").split(), "--inspect-target"]
+    assert sides.original.run("transfer", "ls", *remote).code == 2
+    assert sides.ours.json("cap", "search", *remote)["bind"] == "0.0.0.0:0"
+
+
+def test_handshake_failure(sides):
+    def code(side):
+        with wrap(side) as provider:
+            return side.run("mcp", "serve", *attach(provider, psk=KEY), "--timeout", "6s").code
+
+    assert list(map(code, sides)) == [7, 6]
+
+
+def test_stable_key(sides):
+    def key(side):
+        with wrap(side) as provider:
+            return provider.wrapped["connection"]["node_pubkey"]
+
+    assert [key(side) == key(side) for side in sides] == [False, True]
+
+
+def test_sigterm(sides):
+    def code(side):
+        with wrap(side) as provider:
+            provider.process.terminate()
+            return provider.process.wait(30)
+
+    assert list(map(code, sides)) == [-signal.SIGTERM, 0]
+
+
+def test_server_exit(sides):
+    def ending(side):
+        with bridged(side, "leave") as host:
+            host.invoke("leave", status=9)
+            return host.provider.next(), host.provider.process.wait(30)
+
+    assert list(map(ending, sides)) == [
+        ({"event": "server_exited"}, 0),
+        ({"event": "server_exited", "status": 9}, 3),
+    ]
+
+
+def test_child_environment(sides):
+    def inherits(side):
+        with bridged(side, "environment", env={"UNRELATED_SECRET": "x"}) as host:
+            return "UNRELATED_SECRET" in host.invoke("environment")["structuredContent"]
+
+    assert list(map(inherits, sides)) == [True, False]
+
+
+def test_paged_tools(sides):
+    def published(side):
+        with wrap(side, server=("--only", "--generate", 5, "--page-size", 2)) as provider:
+            return len(provider.wrapped["tools"])
+
+    assert list(map(published, sides)) == [2, 5]
+
+
+def test_allow_entity(sides):
+    line = f"wrap x --listen --identity provider.toml --psk-hex {PSK} --allow {KEY} -- ./absent"
+    assert sides.codes(line) == [2, 3]
+
+
+def test_own_identity(sides):
+    def answered(side):
+        consent = ("--allow-capability", cap("echo"))
+        with (
+            wrap(side) as provider,
+            serve(side, provider, *consent, identity="provider.toml") as host,
+        ):
+            host.initialize()
+            call = {"cap_id": cap("echo"), "arguments": {"message": "hi"}}
+            host.send("tools/call", name="net_invoke_capability", arguments=call)
+            try:
+                return not host.reply(timeout=5)["result"]["isError"]
+            except queue.Empty:
+                return False
+
+    assert list(map(answered, sides)) == [False, True]
+
+
+def test_shared_identity(sides):
+    def second(side):
+        with bridged(side, "echo") as host:
+            return side.run("mcp", "serve", *attach(host.provider), "--timeout", "4s").code
+
+    assert list(map(second, sides)) == [7, 0]
+
+
+def test_search_at_once(sides):
+    def finds(side):
+        with bridged(side, "echo") as host:
+            return "structuredContent" in host.call("net_search_capabilities", query="echo")
+
+    assert list(map(finds, sides)) == [False, True]
+
+
+def test_mcp_revisions(sides):
+    def speaks(side):
+        with wrap(side, *ALLOW_CONSUMER) as provider, serve(side, provider) as host:
+            return host.initialize("2025-06-18")["protocolVersion"], "result" in host.request(
+                "ping"
+            )
+
+    assert list(map(speaks, sides)) == [("2026-07-28", False), ("2025-06-18", True)]
+
+
+def test_concurrent_calls(sides):
+    def overtaken(side):
+        with bridged(side, "sleep", "echo") as host:
+            calls = [
+                {"cap_id": cap("sleep"), "arguments": {"seconds": 2}},
+                {"cap_id": cap("echo"), "arguments": {"message": "hi"}},
+            ]
+            sent = [
+                host.send("tools/call", name="net_invoke_capability", arguments=c) for c in calls
+            ]
+            return host.reply()["id"] == sent[1]
+
+    assert list(map(overtaken, sides)) == [False, True]
+
+
+def test_large_messages(sides):
+    def failures(side):
+        with bridged(side, "echo", "blob") as host:
+            results = host.invoke("blob", size=2_000_000), host.invoke("echo", message="x" * 9000)
+            return [result["isError"] for result in results]
+
+    assert list(map(failures, sides)) == [[True, True], [False, False]]
+
+
+ANNOTATED = {
+    "name": "new",
+    "inputSchema": {"type": "object"},
+    "annotations": {"readOnlyHint": True},
+}
+
+
+def test_changed_tools(sides):
+    def event(side):
+        with bridged(side, "redefine") as host:
+            host.invoke("redefine", add=[ANNOTATED])
+            return list(host.provider.next().items())
+
+    shared = [("event", "tools_changed"), ("added", ["new"]), ("removed", [])]
+    assert list(map(event, sides)) == [shared, [*shared, ("changed", [])]]
+
+
+def test_annotations(sides):
+    def kept(side):
+        side.json("mcp", "pin", "approve", cap("new"))
+        definitions = side.write("tools.json", json.dumps([ANNOTATED]))
+        with bridged(side, server=("--define", definitions)) as host:
+            (pinned,) = host.tools()[5:]
+            return pinned.get("annotations")
+
+    assert list(map(kept, sides)) == [None, ANNOTATED["annotations"]]
