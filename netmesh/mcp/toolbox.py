@@ -25,7 +25,7 @@ from netmesh.store.pins import APPROVED
 
 log = logging.getLogger(__name__)
 
-PIN_POLL = 0.5
+PIN_POLL = 1.0
 """Seconds between looks at the pin file, for the sake of notifications only."""
 _PROBLEMS_SHOWN = 5
 _TEXT = msgspec.json.Decoder(str)
