@@ -3,12 +3,12 @@
 import asyncio
 import logging
 import signal
-import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 from netmesh.base.errors import UsageError
+from netmesh.base.loops import new_event_loop
 from netmesh.cli.invocation import Invocation
 from netmesh.cli.target import MeshPlan
 
@@ -48,20 +48,12 @@ def run(
         log.warning("no --identity given, so this run uses a temporary one that no --allow names")
     try:
         psk = plan.psk.read()
-        with asyncio.Runner(loop_factory=_new_loop) as runner:
+        with asyncio.Runner(loop_factory=new_event_loop) as runner:
             return runner.run(_until_stopped(lambda: _execute(invocation, plan, psk, body)))
     except KeyboardInterrupt:
         if plan.hosted:
             return None
         raise
-
-
-def _new_loop() -> asyncio.AbstractEventLoop:
-    if sys.platform == "win32":
-        return asyncio.new_event_loop()
-    import uvloop
-
-    return uvloop.new_event_loop()
 
 
 async def _until_stopped(work: Callable[[], Awaitable[T]]) -> T:

@@ -1,12 +1,15 @@
 """Turns frames into messages: small ones together, once a loop turn; large ones alone."""
 
-from netmesh.base.limits import MAX_SERVICE_NAME
+import asyncio
+
+from netmesh.base.limits import MAX_HELD_BYTES, MAX_SERVICE_NAME
 from netmesh.protocol.connection import Connection
 from netmesh.wire import frames
 from netmesh.wire.frames import MAX_BATCH, MAX_INLINE_BODY, Frame
 
 _FRAME_COST = frames.FRAME_OVERHEAD + MAX_SERVICE_NAME
 _FULL = MAX_BATCH - MAX_INLINE_BODY - 2 * _FRAME_COST
+_BACKED_UP = MAX_HELD_BYTES // 2
 
 
 class Batcher:
@@ -15,11 +18,19 @@ class Batcher:
         self._outbox = connection.sender.outbox
         self._frames: list[Frame] = []
         self._size = 0
+        self._stalled: set[asyncio.Event] = set()
 
     @property
     def held(self) -> int:
         """Bytes that the peer has yet to acknowledge."""
         return self._outbox.held + self._size
+
+    def has_room(self, changed: asyncio.Event) -> bool:
+        """Whether a writer that can wait should go on. If not, `changed` is set once it should."""
+        if self._outbox.held < _BACKED_UP:
+            return True
+        self._stalled.add(changed)
+        return False
 
     def send(self, frame: Frame) -> None:
         size = len(frame.body)
@@ -41,6 +52,8 @@ class Batcher:
         self._connection.wake()
 
     def collect(self) -> None:
+        while self._stalled and self._outbox.held < _BACKED_UP:
+            self._stalled.pop().set()
         if self._frames:
             self._outbox.add(b"", frames.encode(self._frames))
             self._frames.clear()

@@ -35,7 +35,7 @@ class Calls:
 
     def open(self, service: str, timeout: float) -> tuple[int, Stream]:
         call = self._next_id = self._next_id + 2
-        stream = self.streams[call] = Stream(call, self._batcher.send, credit=0)
+        stream = self.streams[call] = Stream(call, self._batcher, credit=0)
         timeout_ms = 0 if timeout == inf else self._time(call, timeout)
         self._batcher.send(Open(call, b"", service, timeout_ms))
         return call, stream

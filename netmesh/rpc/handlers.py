@@ -16,7 +16,7 @@ from netmesh.rpc.context import CALLER
 from netmesh.rpc.deadlines import Deadlines
 from netmesh.rpc.errors import RpcError, checked_body
 from netmesh.rpc.gate import Gate
-from netmesh.rpc.stream import WINDOW, Stream
+from netmesh.rpc.stream import ITEM_COST, WINDOW, Stream
 from netmesh.transport.driver import Driver
 from netmesh.wire.frames import Call, Cancel, Credit, End, Frame, Item, Open, Refusal, Reply
 from netmesh.wire.status import Status
@@ -25,6 +25,7 @@ _log = logging.getLogger(__name__)
 
 _MAX_RUNNING = 2 * MAX_CALLS
 """Above the caller's own limit, since a cancelled handler takes a moment to stop."""
+_HOLDING_TOO_MUCH = "the provider is holding too much for this caller"
 
 
 class Handlers:
@@ -39,6 +40,8 @@ class Handlers:
         """A cancellation can overtake its call."""
         self._request_sizes: dict[int, int] = {}
         self._request_bytes = 0
+        self._uncounted = 0
+        """What streams have received since their unread items were last summed."""
         self._loop = driver.loop
         self._batcher = batcher
         self._gate = gate
@@ -67,11 +70,23 @@ class Handlers:
                 self._cancelled_early[frame.call] = None
         elif isinstance(frame, Item | End | Credit) and (stream := self._streams.get(frame.call)):
             stream.receive(frame)
+            self._uncounted += len(frame.body) + ITEM_COST
+            if self._uncounted > MAX_HELD_BYTES // 32:
+                self._limit_unread_items()
 
     def stop_all(self, error: RpcError | None = None) -> None:
         for call in list(self.running):
             self._stop(call, error)
         self._deadlines.close()
+
+    def _limit_unread_items(self) -> None:
+        """Each stream has a window, but there can be many. The fullest give way."""
+        self._uncounted = 0
+        unread = 0
+        for call, stream in sorted(self._streams.items(), key=lambda each: each[1].buffered):
+            unread += stream.buffered
+            if unread > MAX_HELD_BYTES:
+                self._stop(call, RpcError(Status.BACKPRESSURE, _HOLDING_TOO_MUCH))
 
     def _pass_gate(self, frame: Call, size: int) -> Callable[[Any], Awaitable[Any]] | None:
         if frame.call in self._cancelled_early:
@@ -84,7 +99,7 @@ class Handlers:
                 raise RpcError.too_large("request", size, may_have_run=False)
             held = self._request_bytes + self._batcher.held + size
             if held > MAX_HELD_BYTES or len(self.running) >= _MAX_RUNNING:
-                raise RpcError(Status.BACKPRESSURE, "the provider is holding too much for you")
+                raise RpcError(Status.BACKPRESSURE, _HOLDING_TOO_MUCH)
         except RpcError as error:
             if self._batcher.held > 2 * MAX_HELD_BYTES:
                 raise ProtocolError("calls keep coming while the answers go unread") from None
@@ -96,7 +111,7 @@ class Handlers:
         call = frame.call
         stream = None
         if type(frame) is Open:
-            stream = self._streams[call] = Stream(call, self._batcher.send, credit=WINDOW)
+            stream = self._streams[call] = Stream(call, self._batcher, credit=WINDOW)
             self._batcher.send(Credit(call, b"", WINDOW))
         task = start_task(self._run(frame, handler, stream), self._loop, self._context.copy())
         if not task.done():
@@ -120,7 +135,9 @@ class Handlers:
             status, body = error.status, error.body
         except asyncio.CancelledError:
             status, body = Status.CANCELLED, b"the handler was cancelled"
-        except Exception:
+        except (KeyboardInterrupt, SystemExit, GeneratorExit):
+            raise
+        except BaseException:
             # The exception may hold the provider's secrets, so only its own log gets it.
             _log.exception("the handler of %r failed", frame.service)
             status, body = Status.HANDLER_ERROR, b"the handler failed; see the provider's log"

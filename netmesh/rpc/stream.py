@@ -9,24 +9,26 @@ from typing import Self
 
 from netmesh.base.errors import ProtocolError
 from netmesh.base.limits import MAX_MESSAGE, MIB
+from netmesh.rpc.batcher import Batcher
 from netmesh.rpc.errors import RpcError, checked_body
-from netmesh.wire.frames import Credit, End, Frame, Item
+from netmesh.wire.frames import Credit, End, Item
 from netmesh.wire.status import Status
 
 WINDOW = 4 * MIB
-_ITEM_COST = 128
+ITEM_COST = 128
 """Added to each item's length, so that the window bounds their number too."""
 
 
 class Stream:
     """Iterate to read. `send` writes, and waits while the other side is behind."""
 
-    def __init__(self, call: int, send: Callable[[Frame], None], *, credit: int) -> None:
+    def __init__(self, call: int, batcher: Batcher, *, credit: int) -> None:
         self._call = call
-        self._send = send
+        self._batcher = batcher
+        self._send = batcher.send
         self._changed = asyncio.Event()
         self._items: dict[int, bytes] = {}
-        self._buffered = 0
+        self.buffered = 0
         self._read = 0
         self._granted = WINDOW
         self._end: int | None = None
@@ -40,13 +42,14 @@ class Stream:
 
     async def send(self, item: bytes) -> None:
         item = checked_body(item, "item", may_have_run=True)
-        await self._until(lambda: self.written < self._credit or self._over)
+        if not self._may_send():
+            await self._until(self._may_send)
         if self._over:
             raise self._error or RpcError(Status.CANCELLED, "the stream's handler has returned")
         if self._ended:
             raise RuntimeError("send() after end()")
         self._send(Item(self._call, item, self.written))
-        self.written += len(item) + _ITEM_COST
+        self.written += len(item) + ITEM_COST
         self.wrote_last = True
 
     def end(self) -> None:
@@ -76,8 +79,8 @@ class Stream:
                 raise StopAsyncIteration
             self._changed.clear()
             await self._changed.wait()
-        self._read += len(item) + _ITEM_COST
-        self._buffered -= len(item) + _ITEM_COST
+        self._read += len(item) + ITEM_COST
+        self.buffered -= len(item) + ITEM_COST
         if self._granted - self._read <= WINDOW * 3 // 4 and not self._over:
             self._granted = self._read + WINDOW
             self._send(Credit(self._call, b"", self._granted))
@@ -91,11 +94,13 @@ class Stream:
 
     def receive(self, frame: Item | End | Credit) -> None:
         if isinstance(frame, Item):
-            self._buffered += len(frame.body) + _ITEM_COST
-            if frame.offset >= self._granted or self._buffered > WINDOW + MAX_MESSAGE + _ITEM_COST:
+            self.buffered += len(frame.body) + ITEM_COST
+            if frame.offset >= self._granted or self.buffered > WINDOW + MAX_MESSAGE + ITEM_COST:
                 raise ProtocolError("a stream's items exceed its credit")
             self._items[frame.offset] = frame.body
         elif isinstance(frame, Credit):
+            if frame.offset > self.written + WINDOW:
+                raise ProtocolError("a stream's reader claims items that were never sent")
             self._credit = max(self._credit, frame.offset)
         else:
             self._end = frame.offset
@@ -106,7 +111,7 @@ class Stream:
         if end is None:
             end = self._read
             while end in self._items:
-                end += len(self._items[end]) + _ITEM_COST
+                end += len(self._items[end]) + ITEM_COST
         self._end = end
         self._over = True
         self._error = error
@@ -115,7 +120,10 @@ class Stream:
     @property
     def is_complete(self) -> bool:
         """The outcome is known and every item before it has arrived."""
-        return self._over and self._read + self._buffered >= (self._end or 0)
+        return self._over and self._read + self.buffered >= (self._end or 0)
+
+    def _may_send(self) -> bool:
+        return self._over or (self.written < self._credit and self._batcher.has_room(self._changed))
 
     async def _until(self, condition: Callable[[], bool]) -> None:
         while not condition():

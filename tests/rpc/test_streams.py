@@ -5,7 +5,7 @@ import pytest
 
 from netmesh import Access, RpcError, Status
 from netmesh.rpc.stream import WINDOW
-from netmesh.wire.frames import Item
+from netmesh.wire.frames import Credit, Item
 from tests.support.sim import simulated
 
 
@@ -172,10 +172,44 @@ async def test_a_writer_learns_that_the_handler_has_gone(world):
         await write_for_ever()
 
 
+@pytest.mark.parametrize(("frame", "offset"), [(Item, WINDOW), (Credit, 2**60)])
 @simulated
-async def test_a_writer_that_ignores_its_credit_loses_the_connection(world):
+async def test_cheating_on_credit_loses_the_connection(world, frame, offset):
     peer = await start(world, lambda _: asyncio.sleep(60))
     async with peer.stream("s") as stream:
-        peer._link.batcher.send(Item(stream._call, b"x", WINDOW))
-        with pytest.raises(RpcError, match="exceed its credit"):
+        peer._link.batcher.send(frame(stream._call, b"", offset))
+        with pytest.raises(RpcError, match="protocol violation"):
             await anext(stream)
+
+
+@simulated
+async def test_unread_items_are_bounded_across_streams(world, monkeypatch):
+    monkeypatch.setattr("netmesh.rpc.handlers.MAX_HELD_BYTES", 1_000_000)
+    peer = await start(world, lambda _: asyncio.sleep(60))
+
+    async def fill():
+        async with peer.stream("s") as stream:
+            await stream.send(bytes(300_000))
+
+    outcomes = await asyncio.gather(*(fill() for _ in range(10)), return_exceptions=True)
+    assert outcomes.count(None) == 3
+    assert {outcome.status for outcome in outcomes if outcome} == {Status.BACKPRESSURE}
+
+
+@simulated
+async def test_writers_wait_while_the_connection_is_backed_up(world, monkeypatch):
+    monkeypatch.setattr("netmesh.rpc.batcher._BACKED_UP", 500_000)
+    held = []
+
+    async def write(stream):
+        for _ in range(10):
+            await stream.send(bytes(100_000))
+            held.append(stream._batcher.held)
+
+    async def read():
+        async with peer.stream("s") as stream:
+            return len([item async for item in stream])
+
+    peer = await start(world, write)
+    assert await asyncio.gather(*(read() for _ in range(5))) == [10] * 5
+    assert max(held) < 610_000
