@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: setup test lint format demo journeys conformance constraints clean
+.PHONY: setup test lint format demo journeys conformance bench constraints clean
 
 setup: $(READY)
 
@@ -47,6 +47,19 @@ conformance: $(READY) $(ORIGINAL)
 	unshare --net $$(test "$$(id -u)" = 0 || echo --map-root-user) sh -c \
 		'PATH="$$PATH:/usr/sbin:/sbin" ip link set lo up && \
 		exec $(BIN)/pytest -n 4 --dist loadgroup -q -m conformance tests/conformance'
+
+# The peers have an environment of their own: the original's `net-mesh` script clashes with ours.
+PEERS := .venv-bench
+
+$(PEERS)/.ready: loadtests/bench/requirements.txt | $(READY)
+	@$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(PEERS)
+	@$(BIN)/uv pip sync --quiet --system-certs --python $(PEERS)/bin/python --compile-bytecode $<
+	@touch $@
+
+# BENCH="rpc mcp" picks sections, BENCH=--quick shortens the run, and BENCH=--help says more.
+bench: $(READY) $(PEERS)/.ready
+	@unshare --net $$(test "$$(id -u)" = 0 || echo --map-root-user) \
+		$(BIN)/python -m loadtests.bench --peers $(PEERS) $(BENCH)
 
 constraints:
 	echo uv | $(BIN)/uv pip compile --quiet --system-certs --universal --python-version 3.11 \

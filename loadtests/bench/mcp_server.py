@@ -1,0 +1,65 @@
+"""A raw stdio MCP server: `mcp_server REPLY_SIZE TOOLS`. Every tool answers as the workload does.
+
+It answers all that one read brings with one write, so that it is never the bottleneck.
+"""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from loadtests.bench.workload import Workload
+
+REVISION = "2025-06-18"
+
+
+def tool_name(number: int) -> str:
+    return f"tool_{number:05}"
+
+
+def command(reply_size: int, tools: int = 1) -> list[str]:
+    # `wrap` gives its child a minimal environment, so the import path travels in the command.
+    path = f"PYTHONPATH={os.environ['PYTHONPATH']}"
+    return ["env", path, sys.executable, "-m", __name__, str(reply_size), str(tools)]
+
+
+def _describe(number: int) -> dict[str, Any]:
+    text = {"type": "string", "description": "The text that the tool is to answer."}
+    return {
+        "name": tool_name(number),
+        "description": f"Answers a text with another. This is tool {number} of the benchmark.",
+        "inputSchema": {"type": "object", "properties": {"text": text}, "required": ["text"]},
+    }
+
+
+def _outcome(request: dict[str, Any], respond: Callable[[bytes], bytes], tools: int) -> dict:
+    match request["method"]:
+        case "tools/call":
+            text = respond(request["params"]["arguments"]["text"].encode()).decode()
+            return {"result": {"content": [{"type": "text", "text": text}], "isError": False}}
+        case "tools/list":
+            return {"result": {"tools": [_describe(number) for number in range(tools)]}}
+        case "initialize":
+            about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "raw", "version": "1"}}
+            return {"result": {"protocolVersion": REVISION, **about}}
+    return {"error": {"code": -32601, "message": "method not found"}}
+
+
+def main(reply_size: int, tools: int) -> None:
+    respond = Workload(1, reply_size=reply_size).responder()
+    encoder, unread = msgspec.json.Encoder(), b""
+    while chunk := os.read(0, 1 << 16):
+        *lines, unread = (unread + chunk).split(b"\n")
+        replies = [
+            {"jsonrpc": "2.0", "id": request["id"], **_outcome(request, respond, tools)}
+            for request in map(msgspec.json.decode, lines)
+            if "id" in request
+        ]
+        sys.stdout.buffer.write(encoder.encode_lines(replies))
+        sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
