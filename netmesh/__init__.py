@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from netmesh.rpc.access import Access as Access
     from netmesh.rpc.access import Caller as Caller
     from netmesh.rpc.context import current_caller as current_caller
+    from netmesh.rpc.errors import Refused as Refused
     from netmesh.rpc.errors import RpcError as RpcError
     from netmesh.rpc.peer import Peer as Peer
     from netmesh.rpc.stream import Stream as Stream
@@ -37,6 +38,7 @@ else:
         "Mesh": "node.mesh",
         "NetMeshError": "base.errors",
         "Peer": "rpc.peer",
+        "Refused": "rpc.errors",
         "RpcError": "rpc.errors",
         "Status": "wire.status",
         "Stream": "rpc.stream",

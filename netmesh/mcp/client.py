@@ -54,7 +54,7 @@ class Client:
         except Malformed as error:
             raise SdkError(f"{cap_id}: its result is unusable: {error}. The tool ran.") from None
         except NetMeshError as error:
-            unsure = sent and _may_have_run(error)
+            unsure = sent and (not isinstance(error, RpcError) or error.may_have_run)
             outcome = "may have run, and was not called again" if unsure else "did not run"
             raise self.explain(cap_id, error, f". The tool {outcome}.") from None
 
@@ -77,12 +77,6 @@ class Client:
         """Why a search may have missed something."""
         found = self.view.problems()
         return [self.explain(f"provider {node_id}", found[node_id]) for node_id in sorted(found)]
-
-
-def _may_have_run(error: NetMeshError) -> bool:
-    if isinstance(error, RpcError):
-        return error.may_have_run and error.status not in payloads.NOT_RUN
-    return True
 
 
 def search_row(capability: Capability) -> JsonObject:

@@ -11,10 +11,6 @@ from msgspec import Raw
 from netmesh.contracts.arguments import json_type
 from netmesh.mcp import jsonrpc, revisions
 from netmesh.mcp.jsonrpc import FIELDS, Fields, Malformed
-from netmesh.wire.status import Status
-
-NOT_RUN = (Status.BAD_REQUEST, Status.BACKPRESSURE)
-"""Statuses with which a bridge turns a call away before its server has seen it."""
 
 _TRUE, _FALSE, _NO_CONTENT = Raw(b"true"), Raw(b"false"), Raw(b"[]")
 _COMPLETE = Raw(b'"complete"')

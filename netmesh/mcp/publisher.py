@@ -14,7 +14,7 @@ from netmesh.mcp.definitions import Traits, name_of, to_descriptor
 from netmesh.mcp.jsonrpc import JsonRpcError, Malformed
 from netmesh.mcp.upstream import Upstream
 from netmesh.rpc.access import Access
-from netmesh.rpc.errors import RpcError
+from netmesh.rpc.errors import Refused, RpcError
 from netmesh.services.catalog import Catalog, Offer
 from netmesh.wire.status import Status
 
@@ -105,11 +105,11 @@ class Publisher:
         try:
             arguments = payloads.decode_request(request)
         except Malformed as error:
-            raise RpcError(Status.BAD_REQUEST, f"the request is unusable: {error}") from None
+            raise Refused(Status.BAD_REQUEST, f"the request is unusable: {error}") from None
         try:
             return payloads.encode_reply(await self._upstream.call_tool(name, arguments))
         except NotSent as error:
-            raise RpcError(Status.BACKPRESSURE, str(error)) from None
+            raise Refused(Status.BACKPRESSURE, str(error)) from None
         except ChildExited as error:
             reason = str(error)
         except JsonRpcError as error:

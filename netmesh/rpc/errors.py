@@ -51,6 +51,17 @@ class RpcError(NetMeshError):
         return cls(Status.TOO_LARGE, message, may_have_run)
 
 
+class Refused(RpcError):
+    """Raised by a handler that has done nothing yet, so that its caller may repeat the call.
+
+    Any other RpcError, such as one from a call that the handler made, counts as having run.
+    """
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(status, message, may_have_run=False)
+        self.args = (status, message)
+
+
 def checked_body(body: bytes, what: str, *, may_have_run: bool) -> bytes:
     """A request, reply or item as bytes that fit in a message and cannot change in transit."""
     if type(body) is not bytes:

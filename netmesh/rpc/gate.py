@@ -33,7 +33,8 @@ class Gate:
         """Calls turned away, by status."""
         self._services: dict[str, _Service] = {}
         self._policies: Counter[Access] = Counter()
-        self._closed = False
+        self.unready: str | None = None
+        """While this gives a reason, a call to an unknown service is told to come back."""
 
     def serve(self, name: str, handler: Handler, *, access: Access = Access.OWNER) -> None:
         """Answer calls to `name` with `async def handler(request: bytes) -> bytes`."""
@@ -55,7 +56,7 @@ class Gate:
     def close(self) -> None:
         """Refuse every call from now on."""
         self._services.clear()
-        self._closed = True
+        self.unready = "the provider is stopping"
 
     def admits(self, name: str, caller: Caller) -> bool:
         """Whether a call would pass. Discovery shows a caller nothing else."""
@@ -70,8 +71,8 @@ class Gate:
                 return service.handler
             kind = "a stream, not a call" if service.streams else "a call, not a stream"
             raise self._refusal(Status.NOT_FOUND, f"the service {name!r} takes {kind}")
-        if self._closed:
-            raise self._refusal(Status.UNREACHABLE, "the provider is stopping")
+        if self.unready:
+            raise self._refusal(Status.UNREACHABLE, self.unready)
         # To say that a name does not exist would tell a caller which of the hidden ones do.
         if all(access.admits(caller, self.owner) for access in self._policies):
             raise self._refusal(Status.NOT_FOUND, f"the provider has no service {name!r}")

@@ -14,7 +14,7 @@ from netmesh.rpc.access import Caller
 from netmesh.rpc.batcher import Batcher
 from netmesh.rpc.context import CALLER
 from netmesh.rpc.deadlines import Deadlines
-from netmesh.rpc.errors import RpcError, checked_body
+from netmesh.rpc.errors import Refused, RpcError, checked_body
 from netmesh.rpc.gate import Gate
 from netmesh.rpc.stream import ITEM_COST, WINDOW, Stream
 from netmesh.transport.driver import Driver
@@ -125,6 +125,7 @@ class Handlers:
         self, frame: Call, handler: Callable[[Any], Awaitable[Any]], stream: Stream | None
     ) -> None:
         status: int = 0
+        refused = False
         body = b""
         try:
             if stream is None:
@@ -133,6 +134,7 @@ class Handlers:
                 await handler(stream)
         except RpcError as error:
             status, body = error.status, error.body
+            refused = isinstance(error, Refused)
         except asyncio.CancelledError:
             status, body = Status.CANCELLED, b"the handler was cancelled"
         except (KeyboardInterrupt, SystemExit, GeneratorExit):
@@ -143,7 +145,11 @@ class Handlers:
             status, body = Status.HANDLER_ERROR, b"the handler failed; see the provider's log"
         call = frame.call
         if call not in self._stopped:
-            self._batcher.send(Reply(call, body, status, stream.written if stream else 0))
+            end = stream.written if stream else 0
+            unrun = refused and not end
+            self._batcher.send(
+                Refusal(call, body, status) if unrun else Reply(call, body, status, end)
+            )
             if stream or call in self.running:
                 self._forget(call)
 

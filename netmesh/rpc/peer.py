@@ -23,6 +23,7 @@ _QUIET_ROUND_TRIPS = 20
 _QUIET_AT_LEAST = 0.2
 _QUIET_AT_MOST = 2.0
 _PAUSE = 0.5
+_RETRY_PAUSE = 0.05
 
 
 class Peer:
@@ -55,16 +56,24 @@ class Peer:
         """
         if type(request) is not bytes or len(request) > MAX_MESSAGE:
             request = checked_body(request, "request", may_have_run=False)
-        link, time_left = await self._take_slot(service, timeout)
-        try:
-            call, reply = link.calls.call(service, request, time_left)
+        began = self._clock()
+        while True:
+            link, time_left = await self._take_slot(service, began, timeout)
             try:
-                return await reply
-            except asyncio.CancelledError:
-                link.calls.cancel(call)
-                raise
-        finally:
-            self._slots.release()
+                call, reply = link.calls.call(service, request, time_left)
+                try:
+                    return await reply
+                except asyncio.CancelledError:
+                    link.calls.cancel(call)
+                    raise
+            except RpcError as error:
+                # A provider that is stopping or starting refuses, which makes it safe to ask again.
+                restarting = error.status == Status.UNREACHABLE and not error.may_have_run
+                if not restarting or self._clock() > began + RECONNECT_TIMEOUT:
+                    raise
+            finally:
+                self._slots.release()
+            await asyncio.sleep(_RETRY_PAUSE)
 
     @asynccontextmanager
     async def stream(self, service: str, *, timeout: float | None = None) -> AsyncIterator[Stream]:
@@ -73,7 +82,7 @@ class Peer:
         Leaving the block cancels the handler, unless the last thing done was to send: then the
         stream is finished, so that what was sent is not lost.
         """
-        link, time_left = await self._take_slot(service, timeout)
+        link, time_left = await self._take_slot(service, self._clock(), timeout)
         call, stream = link.calls.open(service, time_left)
         try:
             await stream.accepted()
@@ -110,19 +119,20 @@ class Peer:
             self._dialing = self._switchboard.start(self._dial())
             self._dialing.add_done_callback(self._dialed)
 
-    async def _take_slot(self, service: str, timeout: float | None) -> tuple[Link, float]:
+    async def _take_slot(
+        self, service: str, began: float, timeout: float | None
+    ) -> tuple[Link, float]:
         """Wait until a call may be sent. Return the link and what remains of the timeout."""
         check_name(service)
-        if timeout is None:
-            timeout = inf
-        elif not timeout > 0:
-            raise RpcError(Status.TIMEOUT, "the deadline has already passed", may_have_run=False)
-        if not self._slots.locked() and (link := self._live_link()):
+        now = self._clock()
+        left = inf if timeout is None else began + timeout - now
+        if not left > 0:
+            raise self._too_late()
+        if not self._slots.locked() and (link := self._live_link(now)):
             await self._slots.acquire()
-            return link, timeout
-        began = self._clock()
+            return link, left
         try:
-            async with asyncio.timeout(None if timeout == inf else timeout):
+            async with asyncio.timeout(None if left == inf else left):
                 await self._slots.acquire()
                 try:
                     link = await self._until_live(began)
@@ -130,11 +140,14 @@ class Peer:
                     self._slots.release()
                     raise
         except TimeoutError:
-            message = f"the deadline passed before the call could be sent to {self.contact.address}"
-            raise RpcError(Status.TIMEOUT, message, may_have_run=False) from None
-        return link, max(began + timeout - self._clock(), 0.001)
+            raise self._too_late() from None
+        return link, max(now + left - self._clock(), 0.001)
 
-    def _live_link(self) -> Link | None:
+    def _too_late(self) -> RpcError:
+        message = f"the deadline passed before {self.contact.address} could take the call"
+        return RpcError(Status.TIMEOUT, message, may_have_run=False)
+
+    def _live_link(self, now: float) -> Link | None:
         """The link, if the peer was heard from lately.
 
         A call sent to a peer that has died or restarted can never be known not to have run, so a
@@ -143,14 +156,14 @@ class Peer:
         link = self._link
         if link is None or link.connection.is_closed:
             return None
-        quiet = self._clock() - link.connection.acks.heard_at
+        quiet = now - link.connection.acks.heard_at
         if quiet < _QUIET_AT_LEAST:
             return link
         round_trip = link.connection.sender.recovery.rtt.smoothed
         return link if quiet < min(_QUIET_ROUND_TRIPS * round_trip, _QUIET_AT_MOST) else None
 
     async def _until_live(self, began: float) -> Link:
-        while (link := self._live_link()) is None:
+        while (link := self._live_link(self._clock())) is None:
             if self.is_closed:
                 raise RpcError(Status.UNREACHABLE, "the peer is closed", may_have_run=False)
             # A call that queued for a slot behind a healthy peer's work has not been waiting on it.

@@ -17,7 +17,7 @@ from netmesh.rpc.context import current_caller
 from netmesh.rpc.gate import Gate
 from netmesh.rpc.stream import Stream
 
-CATALOG_SERVICE = "net.catalog.v1"
+CATALOG_SERVICE = "netmesh.catalog"
 MAX_TOOLS = 100_000
 MAX_CATALOG_BYTES = 64 * MIB
 PAGE_BYTES = 128 * KIB
@@ -38,8 +38,8 @@ class Offer(NamedTuple):
 class Catalog:
     """One for each endpoint. Every tool is a service of its own behind the gate.
 
-    Consumers are kept waiting until the first `update`, so that a provider that is still starting
-    is not taken for one without tools.
+    Consumers and their calls are kept waiting until the first `update`, so that a provider that
+    is still starting is not taken for one without tools.
     """
 
     def __init__(self, gate: Gate, access: Access) -> None:
@@ -49,6 +49,7 @@ class Catalog:
         self._size = 0
         self._ready = asyncio.Event()
         self._changed = asyncio.Event()
+        gate.unready = "the provider is starting"
         gate.serve_stream(CATALOG_SERVICE, self._push, access=access)
 
     def update(self, offers: Iterable[Offer] = (), withdrawn: Iterable[Tool] = ()) -> None:
@@ -69,7 +70,9 @@ class Catalog:
             self._gate.serve(name, offer.handler, access=offer.access)
         self._entries |= entries
         self._size = size
-        self._ready.set()
+        if not self._ready.is_set():
+            self._gate.unready = None
+            self._ready.set()
         if leaving or offered:
             self._changed.set()
             self._changed = asyncio.Event()

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.support.cli import PSK
 from tests.support.mcp import text_of
 
 
@@ -27,6 +28,12 @@ def test_arguments_come_from_a_flag_a_file_or_stdin(shared, run, cap):
     for source in (text, "@args.json", "-"):
         result = run("call", cap("mirror"), "--args", source, stdin=text).json()
         assert result == {"content": [], "structuredContent": arguments, "isError": False}
+
+
+def test_the_psk_and_then_the_arguments_can_both_come_from_stdin(shared, cap):
+    flags = ["--identity", "consumer.toml", *shared.provider.target, "--psk-from", "stdin"]
+    stdin = f'{PSK}\r\n{{"message": "hi"}}'
+    assert text_of(shared.cli.json("call", cap("echo"), *flags, "--args", "-", stdin=stdin)) == "hi"
 
 
 def test_text_output_cannot_control_the_terminal(run, cap):

@@ -96,6 +96,16 @@ def test_a_killed_attached_provider_is_replaced_by_its_successor(bridge):
     assert len(again.invocations()) == 1
 
 
+def test_a_call_waits_for_a_restarted_provider_whose_server_is_slow_to_start(bridge):
+    provider = bridge.wrap()
+    host = bridge.serve(provider, "--allow-capability", provider.cap("echo"))
+    assert host.search("echo")
+    provider.close()
+    restarted = bridge.start_wrap("--bind", provider.address, server=["--start-delay", "1.5"])
+    assert text_of(host.invoke(provider.cap("echo"), message="hi")) == "hi"
+    assert len(restarted.invocations()) == 1
+
+
 def test_a_provider_restarted_with_allow_admits_a_running_consumer(bridge):
     provider = bridge.wrap(allow=[])
     host = bridge.serve(provider, "--allow-capability", provider.cap("echo"))

@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from netmesh import Access, RpcError, Status, UsageError
+from netmesh import Access, Refused, RpcError, Status, UsageError
 from netmesh.base.limits import MAX_CALLS, MAX_MESSAGE
 from netmesh.rpc import handlers
 from netmesh.wire.frames import MAX_INLINE_BODY, Call, Cancel
@@ -126,6 +126,30 @@ async def test_a_handlers_own_error_arrives_and_its_bugs_stay_at_home(world, cap
     assert "\x1b" not in str(errors[0])
     assert "hunter2" not in str(errors[1])
     assert "KeyError" in caplog.text
+
+
+@simulated
+async def test_a_handler_can_say_that_it_did_nothing(world):
+    peer = await world.start()
+
+    async def handler(_):
+        raise Refused(Status.BAD_REQUEST, "not a number")
+
+    world.provider.serve("picky", handler, access=Access.PUBLIC)
+    assert await failure(peer.call("picky")) == (Status.BAD_REQUEST, False)
+
+
+@simulated
+async def test_a_call_waits_a_bounded_time_for_a_provider_that_is_starting(world):
+    peer = await world.start()
+    world.provider.gate.unready = "the provider is starting"
+    assert await failure(peer.call("late", timeout=1)) == (Status.TIMEOUT, False)
+    assert await asyncio.wait_for(failure(peer.call("late")), 9) == (Status.UNREACHABLE, False)
+    call = asyncio.create_task(peer.call("late", b"once"))
+    await asyncio.sleep(3)
+    world.provider.serve("late", world.echo, access=Access.PUBLIC)
+    assert await call == b"once"
+    assert world.runs == {b"once": 1}
 
 
 @simulated

@@ -35,8 +35,7 @@ def call(
     plan = plan_client(invocation, target)
     if target.inspect_target:
         return plan
-    if args == "-" and plan.psk.origin == "stdin":
-        raise UsageError("--args - and --psk-from stdin cannot both read stdin")
+    plan.psk.read()  # On stdin, the PSK's line comes before the arguments.
     arguments = _parse_arguments(_read_arguments(args))
     from netmesh.cli.consumer import open_client
     from netmesh.cli.runner import Session, run
