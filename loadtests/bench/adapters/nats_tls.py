@@ -1,7 +1,13 @@
-"""nats-py's request and reply, through a nats-server with TLS on both legs."""
+"""nats-py's request and reply, through a nats-server with TLS on both legs.
 
+Option: `inbox` publishes with a reply subject and matches the replies itself, which saves the
+random token that `request` makes for each call.
+"""
+
+import asyncio
+import itertools
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
 import nats
@@ -43,4 +49,21 @@ async def connect(job: Job, address: str) -> AsyncIterator[Driver]:
     async def call(request: bytes) -> bytes:
         return (await client.request("answer", request, timeout=None)).data
 
-    yield awaiting(call)
+    yield awaiting(await _inbox_caller(client) if "inbox" in job.options else call)
+
+
+async def _inbox_caller(client: Client) -> Callable[[bytes], Awaitable[bytes]]:
+    loop, inbox, numbers = asyncio.get_running_loop(), client.new_inbox(), itertools.count()
+    waiting: dict[str, asyncio.Future[bytes]] = {}
+
+    async def deliver(message: Msg) -> None:
+        waiting.pop(message.subject).set_result(message.data)
+
+    async def call(request: bytes) -> bytes:
+        subject = f"{inbox}.{next(numbers)}"
+        waiting[subject] = reply = loop.create_future()
+        await client.publish("answer", request, reply=subject)
+        return await reply
+
+    await client.subscribe(f"{inbox}.*", cb=deliver)
+    return call

@@ -21,6 +21,7 @@ _ENTRIES = {
     Contender("net-mesh binding, async", "original_binding"): _ALL,
     Contender("net-mesh binding, sync", "original_binding", ("sync",)): (_MANY, _ONE),
     Contender("nats-py, TLS", "nats_tls"): _ALL,
+    Contender("nats-py, TLS, own inbox", "nats_tls", ("inbox",)): (_MANY, _ONE),
     Contender("zenoh, TLS, pipelined", "zenoh_tls"): (_MANY, _BULK),
     Contender("zenoh, TLS, threads", "zenoh_tls", ("threads",)): (_MANY,),
     Contender("zenoh, TLS, callbacks", "zenoh_tls", ("callbacks",)): (_BULK,),
