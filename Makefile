@@ -13,7 +13,7 @@ $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 	$(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python --compile-bytecode \
-		--constraint constraints.txt --editable . --group dev
+		--constraint constraints.txt --editable '.[harness,loadtest]' --group dev
 	touch $@
 
 test: $(READY)
@@ -61,9 +61,11 @@ bench: $(READY) $(PEERS)/.ready
 	@unshare --net $$(test "$$(id -u)" = 0 || echo --map-root-user) \
 		$(BIN)/python -m loadtests.bench --peers $(PEERS) $(BENCH)
 
+include images/images.mk loadtests/loadtest.mk
+
 constraints:
 	echo uv | $(BIN)/uv pip compile --quiet --system-certs --universal --python-version 3.11 \
-		--no-header --no-annotate --group dev --output-file constraints.txt pyproject.toml -
+		--no-header --no-annotate --all-extras --group dev --output-file constraints.txt pyproject.toml -
 
 clean:
 	rm -rf .venv* build dist .hypothesis .*_cache
