@@ -32,8 +32,8 @@ format: $(READY)
 demo: $(READY)
 	$(BIN)/python examples/demo.py
 
-journeys: $(READY)
-	$(BIN)/pytest -n auto -q -m 'namespaces or install'
+journeys: $(READY) images
+	$(BIN)/pytest -n auto -q -m 'containers or namespaces or install'
 
 ORIGINAL := .venv-original/bin/net-mesh
 
