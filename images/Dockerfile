@@ -1,0 +1,74 @@
+# Build from the root of the repository: docker build -f images/Dockerfile --target node .
+# It needs no BuildKit.
+
+ARG BASE_IMAGE=python:3.13-slim
+# Where pip runs. It must have the Python of BASE_IMAGE, and none of it is shipped.
+ARG BUILDER_IMAGE=${BASE_IMAGE}
+
+
+FROM ${BUILDER_IMAGE} AS dependencies
+ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+WORKDIR /src
+RUN python3 -m venv /opt/pip && python3 -m venv --without-pip /opt/netmesh/venv
+COPY images/install.sh images/requirements.py images/
+COPY pyproject.toml constraints.txt ./
+RUN sh images/install.sh / runtime \
+    && python3 images/requirements.py build | /opt/pip/bin/pip install --requirement /dev/stdin
+
+
+FROM dependencies AS application
+COPY README.md LICENSE-* ./
+COPY netmesh netmesh
+# The harness is a test tool, so the wheel gets an empty directory in its place.
+RUN mkdir harness \
+    && /opt/pip/bin/pip wheel --no-deps --no-build-isolation --wheel-dir dist . \
+    && /opt/pip/bin/pip --python /opt/netmesh/venv/bin/python install --root /layer \
+        --no-deps --no-warn-script-location dist/*.whl
+
+
+# What every image shares.
+FROM ${BASE_IMAGE} AS runtime
+# The base has no bytecode for the standard library, and a read-only root could never cache it.
+RUN python3 -m compileall -q -x '/(test|idlelib|tkinter|turtledemo|pydoc_data|site-packages)/' \
+        "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')" \
+    && groupadd --gid 10001 netmesh \
+    && useradd --uid 10001 --gid 10001 --no-log-init --home-dir /var/lib/netmesh netmesh \
+    && install -d -o netmesh -g netmesh -m 700 /var/lib/netmesh
+COPY --from=dependencies /opt/netmesh /opt/netmesh
+COPY images/bin /usr/local/bin
+ENV PATH=/opt/netmesh/venv/bin:$PATH \
+    LANG=C.UTF-8 \
+    HOME=/var/lib/netmesh \
+    XDG_CONFIG_HOME=/var/lib/netmesh/config \
+    XDG_DATA_HOME=/var/lib/netmesh/data \
+    NET_MESH_METRICS_PORT=9464
+USER 10001:10001
+VOLUME /var/lib/netmesh
+# No start period: during one, Engine 25 and later check only every five seconds.
+HEALTHCHECK --interval=1s --timeout=3s --retries=15 CMD ["netmesh-healthcheck"]
+ENTRYPOINT ["netmesh-entrypoint"]
+COPY --from=application /layer /
+
+
+FROM runtime AS node
+LABEL org.opencontainers.image.title="netmesh/node" \
+    org.opencontainers.image.description="Publishes and calls MCP servers and services on a mesh" \
+    org.opencontainers.image.licenses="MIT OR Apache-2.0"
+CMD ["--help"]
+
+
+FROM dependencies AS loadtest-extra
+RUN sh images/install.sh /layer loadtest
+
+FROM runtime AS loadtest
+COPY --from=loadtest-extra /layer /
+COPY loadtests /opt/netmesh/loadtests
+LABEL org.opencontainers.image.title="netmesh/loadtest"
+ENV PYTHONPATH=/opt/netmesh
+WORKDIR /opt/netmesh
+HEALTHCHECK NONE
+ENTRYPOINT ["netmesh-entrypoint", "locust"]
+
+
+# The default target.
+FROM node

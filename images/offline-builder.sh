@@ -1,0 +1,33 @@
+#!/usr/bin/env bash
+# Add to the image $1 every wheel that a build installs, fetched by this machine, and tag it as $2.
+# pip in the result uses those wheels and no index. BIN holds the project's python and uv.
+set -euo pipefail
+base=$1
+builder=$2
+
+"${MAKE:-make}" --silent --no-print-directory setup
+wanted=$("$BIN/python" images/requirements.py build runtime loadtest && cat examples/*/requirements.txt)
+inputs=$({
+    docker image inspect --format '{{.Id}}' "$base"
+    cat - constraints.txt "$0" <<<"$wanted"
+} | sha256sum | cut -d ' ' -f 1)
+built=$(docker image inspect --format '{{index .Config.Labels "netmesh.inputs"}}' "$builder" \
+    2>/dev/null) || true
+[ "$built" != "$inputs" ] || exit 0
+
+echo "images: fetching wheels for $builder" >&2
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+python=$(docker run --rm --network none "$base" python3 -c \
+    'import platform; print(platform.python_version())')
+# uv resolves for the image's Python. pip would judge markers by its own.
+"$BIN/uv" pip compile --quiet --system-certs --python "$BIN/python" --python-version "$python" \
+    --constraint constraints.txt --output-file "$work/pins.txt" - <<<"$wanted"
+"$BIN/python" -m pip download --quiet --no-deps --only-binary :all: --python-version "$python" \
+    --dest "$work/wheels" --requirement "$work/pins.txt"
+cat >"$work/Dockerfile" <<DOCKERFILE
+FROM $base
+COPY wheels /wheels
+ENV PIP_NO_INDEX=1 PIP_FIND_LINKS=/wheels
+DOCKERFILE
+docker build --quiet --label "netmesh.inputs=$inputs" --tag "$builder" "$work" >/dev/null
