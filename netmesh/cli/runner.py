@@ -87,7 +87,17 @@ async def _execute(
     bind = None if plan.bind is None else str(plan.bind)
     consequence = "before the peer answered; nothing was sent to it"
     # The node closes outside the deadline, so that a result in hand is never thrown away.
-    async with Mesh(bind=bind, psk=psk, identity=plan.identity) as mesh:
+    metrics = plan.metrics and str(plan.metrics)
+    mesh = Mesh(bind=bind, psk=psk, identity=plan.identity, metrics_addr=metrics)
+    mesh.unready = "starting"
+
+    def started() -> None:
+        deadline.reschedule(None)
+        mesh.unready = None
+
+    async with mesh:
+        if mesh.metrics_address:
+            log.info("metrics at http://%s/metrics", mesh.metrics_address)
         try:
             async with asyncio.timeout(invocation.time_left()) as deadline:
                 peer = await mesh.connect(Contact(**plan.target._asdict())) if plan.target else None
@@ -96,7 +106,7 @@ async def _execute(
                     if plan.hosted
                     else "before the reply; the request may have run, and was not repeated"
                 )
-                return await body(Session(mesh, peer, lambda: deadline.reschedule(None)))
+                return await body(Session(mesh, peer, started))
         except TimeoutError:
             if deadline.expired():
                 raise invocation.timed_out(consequence) from None

@@ -4,7 +4,7 @@ Each setting comes from its flag, else from the profile, else from a default.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 from netmesh.base import ids
@@ -15,6 +15,7 @@ from netmesh.cli.options import TargetOptions
 from netmesh.cli.plan import Plan, Signer, common_report
 from netmesh.cli.profiles import parse_bind, parse_peer_address
 from netmesh.cli.psk import PskSource, choose_psk
+from netmesh.cli.service_options import MetricsOptions
 from netmesh.crypto.identity import Identity
 from netmesh.store.identity_file import load_identity
 
@@ -41,6 +42,7 @@ class MeshPlan(Plan):
     bind: HostPort | None
     """None: a wildcard socket for both address families, since a name may resolve to either."""
     provenance: Mapping[str, str]
+    metrics: HostPort | None = None
 
     def report(self, invocation: Invocation) -> dict[str, object]:
         origin = self.provenance["identity"]
@@ -67,12 +69,14 @@ def plan_client(invocation: Invocation, options: TargetOptions) -> MeshPlan:
 def plan_service(
     invocation: Invocation,
     options: TargetOptions,
+    metrics: MetricsOptions,
     *,
     listen: bool = False,
     no_target: type[NetMeshError] = UsageError,
 ) -> MeshPlan:
     """For a command that runs until stopped. `no_target` is raised if nothing names a mesh."""
-    return _plan(invocation, options, hosted=True, listen=listen, no_target=no_target)
+    plan = _plan(invocation, options, hosted=True, listen=listen, no_target=no_target)
+    return replace(plan, metrics=metrics.address())
 
 
 def _plan(

@@ -7,9 +7,10 @@ import asyncio
 import contextvars
 import threading
 from collections.abc import Awaitable, Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
 from netmesh.base.loops import new_event_loop
@@ -37,16 +38,16 @@ class _LoopThread:
 
     def wait(self, work: Callable[[], Awaitable[T]]) -> T:
         """Run `work` on the loop. If the wait is interrupted, as by Ctrl-C, so is the work."""
-        outcome: Future[T] = Future()
+        outcome: SimpleQueue[tuple[T] | Exception] = SimpleQueue()  # far quicker than a Future
         started: list[asyncio.Task[None]] = []
 
         async def run() -> None:
             try:
-                outcome.set_result(await work())
+                outcome.put((await work(),))
             except asyncio.CancelledError:
-                outcome.set_exception(RuntimeError("the BlockingMesh has closed"))
+                outcome.put(RuntimeError("the BlockingMesh has closed"))
             except Exception as error:
-                outcome.set_exception(error)
+                outcome.put(error)
 
         def start() -> None:
             started.append(task := start_task(run(), self._loop))
@@ -56,10 +57,13 @@ class _LoopThread:
         if not self._post(start):
             raise RuntimeError("the BlockingMesh has closed")
         try:
-            return outcome.result()
-        finally:
-            if not outcome.done():
-                self._post(lambda: started[0].cancel())
+            result = outcome.get()
+        except BaseException:
+            self._post(lambda: started[0].cancel())
+            raise
+        if isinstance(result, Exception):
+            raise result
+        return result[0]
 
     def do(self, action: Callable[[], T]) -> T:
         async def work() -> T:
@@ -143,9 +147,14 @@ class BlockingMesh:
     """`Mesh`, as `with BlockingMesh(psk=...) as mesh`."""
 
     def __init__(
-        self, *, psk: bytes, bind: str | None = None, identity: Identity | None = None
+        self,
+        *,
+        psk: bytes,
+        bind: str | None = None,
+        identity: Identity | None = None,
+        metrics_addr: str | None = None,
     ) -> None:
-        self._mesh = Mesh(psk=psk, bind=bind, identity=identity)
+        self._mesh = Mesh(psk=psk, bind=bind, identity=identity, metrics_addr=metrics_addr)
         self.identity = self._mesh.identity
         self._running: _LoopThread | None = None
 

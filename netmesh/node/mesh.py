@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
@@ -12,6 +13,7 @@ from netmesh.crypto.identity import Identity
 from netmesh.protocol.handshake import Credentials
 from netmesh.rpc.access import Access
 from netmesh.rpc.gate import Gate
+from netmesh.rpc.meters import Meters
 from netmesh.rpc.peer import Peer
 from netmesh.rpc.switchboard import Switchboard
 from netmesh.services import directory
@@ -36,6 +38,7 @@ class Mesh:
 
     `bind` is `HOST:PORT`; without it the node takes any port on every interface.
     `identity` defaults to a new one. `network` puts the node on a simulated host.
+    `metrics_addr` is a `HOST:PORT` at which to serve /metrics, /healthz and /readyz.
     """
 
     def __init__(
@@ -45,6 +48,7 @@ class Mesh:
         bind: str | None = None,
         identity: Identity | None = None,
         network: Network | None = None,
+        metrics_addr: str | None = None,
     ) -> None:
         self.identity = identity or Identity.generate()
         self.gate = Gate(self.identity.entity_id)
@@ -54,6 +58,12 @@ class Mesh:
         self._membership = Membership.from_psk(psk, self.identity.entity_id)
         self._bind = None if bind is None else HostPort.parse(bind, "the bind address")
         self._network = network or UdpNetwork()
+        self.metrics_address = (
+            HostPort.parse(metrics_addr, "the metrics address") if metrics_addr else None
+        )
+        """Once the node is open, this has the port that was bound."""
+        self.unready: str | None = None
+        """While this gives a reason, /readyz fails with it."""
         self._switchboard: Switchboard | None = None
         directory.Directory(self.gate)
 
@@ -64,12 +74,26 @@ class Mesh:
         credentials = Credentials(
             self.identity, member.transport_key, member.certificate, member.check
         )
-        self._switchboard = Switchboard(self._network, self._bind, credentials, self.gate)
+        meters = Meters() if self.metrics_address else None
+        async with AsyncExitStack() as cleanup:
+            board = Switchboard(self._network, self._bind, credentials, self.gate, meters)
+            self._switchboard = board
+            cleanup.push_async_callback(board.close)
+            if self.metrics_address and meters:
+                from netmesh.node.metrics import node_metrics
+                from netmesh.node.monitor import Monitor
+
+                monitor = Monitor(
+                    partial(node_metrics, board, meters), lambda: self.unready or self.gate.unready
+                )
+                serving = monitor.serving(self.metrics_address)
+                self.metrics_address = await cleanup.enter_async_context(serving)
+            self._cleanup = cleanup.pop_all()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         if self._switchboard is not None and not self._switchboard.is_closed:
-            await self._switchboard.close()
+            await self._cleanup.aclose()
 
     @property
     def contact(self) -> Contact:

@@ -65,6 +65,9 @@ class Owner(Protocol):
     def wake(self, connection: "Connection") -> None:
         """Call `flush` soon."""
 
+    def hurry(self, connection: "Connection") -> None:
+        """Call `flush` now."""
+
     def forget(self, connection: "Connection") -> None: ...
 
 
@@ -87,10 +90,21 @@ class Connection:
         self.acks = Acknowledger(now)
         self.sender = Sender(self._emit, now - session.began)
         self.is_closed = False
+        self.moves = 0
         self._owner = owner
         self._number = 0
         self._ping_due = False
         self._probing = False
+
+    @property
+    def totals(self) -> dict[str, int]:
+        sender = self.sender
+        return {
+            "records": sender.records_sent,
+            "lost": sender.records_lost,
+            "bytes": sender.bytes_sent,
+            "moves": self.moves,
+        }
 
     def attach(self, application: Application) -> None:
         self._application = application
@@ -99,6 +113,10 @@ class Connection:
     def wake(self) -> None:
         """The outbox has changed, or the application has something for `collect`."""
         self._owner.wake(self)
+
+    def hurry(self) -> None:
+        """Send what there is, without waiting for the end of the loop's turn."""
+        self._owner.hurry(self)
 
     def probe(self) -> None:
         """Ask the peer for a sign of life."""
@@ -117,6 +135,7 @@ class Connection:
             if address[0] != self.path.address[0]:
                 self.sender.reset_path()
             self.path.address = address
+            self.moves += 1
             self._ping_due = True
             self._application.moved()
 

@@ -34,6 +34,7 @@ class Endpoint:
         transmit: Transmit,
         accept: Callable[[Connection], Application],
         request_flush: Callable[[], None],
+        flush_now: Callable[[], None],
     ) -> None:
         self.transmit = transmit
         self.connections: dict[bytes, Connection] = {}
@@ -44,6 +45,8 @@ class Endpoint:
         self._credentials = credentials
         self._accept = accept
         self._request_flush = request_flush
+        self._flush_now = flush_now
+        self._closed_totals: Counter[str] = Counter()
         self._sessions: dict[int, tuple[Session, Connection]] = {}
         self._indexes: dict[Connection, list[int]] = {}
         self._initiators: dict[int, Initiator] = {}
@@ -92,7 +95,20 @@ class Endpoint:
         self.awake[connection] = None
         self._request_flush()
 
+    def hurry(self, connection: Connection) -> None:
+        self.awake[connection] = None
+        self._flush_now()
+
+    @property
+    def totals(self) -> Counter[str]:
+        """`Connection.totals`, summed over every connection that there has been."""
+        totals = self._closed_totals.copy()
+        for connection in self.connections.values():
+            totals.update(connection.totals)
+        return totals
+
     def forget(self, connection: Connection) -> None:
+        self._closed_totals.update(connection.totals)
         self.timers.cancel(connection)
         del self.connections[self._key(connection)]
         for index in self._indexes.pop(connection):

@@ -19,6 +19,10 @@ class Path:
         self._token = b""
         self._challenged_at = -inf
 
+    @property
+    def kind(self) -> str:
+        return "direct"
+
     def challenge(self, address: Address, now: float) -> bytes | None:
         """The peer's newest record came from elsewhere. Return a token to send there, if due.
 

@@ -28,7 +28,7 @@ class Sender:
         self._emit = emit
         self.outbox = Outbox()
         self.recovery = Recovery(RoundTrip(handshake_time))
-        self.records_lost = 0
+        self.records_sent = self.records_lost = self.bytes_sent = 0
         self._in_flight = 0
         self.reset_path()
 
@@ -98,6 +98,8 @@ class Sender:
             return 0
         number, size = self._emit(chunks, mtu, now)
         self._in_flight += size
+        self.records_sent += 1
+        self.bytes_sent += size
         self.recovery.sent(Sent(number, now, size, size if size < mtu else mtu, pieces))
         return size
 

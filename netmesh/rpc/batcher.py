@@ -14,7 +14,7 @@ _BACKED_UP = MAX_HELD_BYTES // 2
 
 class Batcher:
     def __init__(self, connection: Connection) -> None:
-        self._connection = connection
+        self.connection = connection
         self._outbox = connection.sender.outbox
         self._frames: list[Frame] = []
         self._size = 0
@@ -37,10 +37,10 @@ class Batcher:
         if size > MAX_INLINE_BODY:
             body, frame.body = frame.body, b""
             self._outbox.add(frames.encode(frame), body, frame.call)
-            self._connection.wake()
+            self.connection.wake()
             return
         if not self._frames:
-            self._connection.wake()
+            self.connection.wake()
         self._frames.append(frame)
         self._size += size + _FRAME_COST
         if self._size > _FULL:
@@ -49,7 +49,7 @@ class Batcher:
     def withdraw(self, call: int) -> None:
         """Stop sending a call's large frames."""
         self._outbox.withdraw(call)
-        self._connection.wake()
+        self.connection.wake()
 
     def collect(self) -> None:
         while self._stalled and self._outbox.held < _BACKED_UP:

@@ -13,6 +13,8 @@ from netmesh.wire.frames import Call, Cancel, Credit, End, Frame, Item, Open, Re
 from netmesh.wire.status import Status
 
 _LONGEST_TIMEOUT_MS = 2**53
+_SMALLEST_HALF = 12
+"""Fewer calls than this do not repay a datagram of their own."""
 
 
 class Calls:
@@ -21,6 +23,7 @@ class Calls:
         self.streams: dict[int, Stream] = {}
         self._next_id = first_id
         self._batcher = batcher
+        self._most_open = self._half = 0
         self._create_future = driver.loop.create_future
         self._deadlines = Deadlines(driver, self._expire)
 
@@ -31,6 +34,15 @@ class Calls:
         reply = self.replies[call] = self._create_future()
         timeout_ms = 0 if timeout == inf else self._time(call, timeout)
         self._batcher.send(Call(call, request, service, timeout_ms))
+        # Calls that go out in one batch come back in one, and the two ends would take turns for
+        # ever. So half of such a burst goes ahead, and both ends work at once.
+        open_calls = len(self.replies)
+        if open_calls == 1:
+            self._half, self._most_open = self._most_open // 2, 1
+        elif open_calls > self._most_open:
+            self._most_open = open_calls
+            if open_calls == self._half >= _SMALLEST_HALF:
+                self._batcher.connection.hurry()
         return call, reply
 
     def open(self, service: str, timeout: float) -> tuple[int, Stream]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from netmesh.base.errors import UsageError
 from netmesh.base.limits import MAX_SERVICE_NAME
 from netmesh.rpc.access import Access, Caller
-from netmesh.rpc.errors import RpcError
+from netmesh.rpc.errors import Refused
 from netmesh.rpc.stream import Stream
 from netmesh.wire.status import Status
 
@@ -22,7 +22,7 @@ class _Service(NamedTuple):
 
 
 def check_name(service: str) -> None:
-    if not 0 < len(service.encode()) <= MAX_SERVICE_NAME:
+    if not 0 < len(service if service.isascii() else service.encode()) <= MAX_SERVICE_NAME:
         raise UsageError(f"a service's name must be 1 to {MAX_SERVICE_NAME} bytes long")
 
 
@@ -64,19 +64,19 @@ class Gate:
         return service is not None and service.access.admits(caller, self.owner)
 
     def admit(self, name: str, caller: Caller, streams: bool) -> Callable[[Any], Awaitable[Any]]:
-        """Return the handler, or raise RpcError."""
+        """Return the handler, or raise Refused."""
         service = self._services.get(name)
         if service is not None and service.access.admits(caller, self.owner):
             if service.streams == streams:
                 return service.handler
             kind = "a stream, not a call" if service.streams else "a call, not a stream"
-            raise self._refusal(Status.NOT_FOUND, f"the service {name!r} takes {kind}")
+            raise Refused(Status.NOT_FOUND, f"the service {name!r} takes {kind}")
         if self.unready:
-            raise self._refusal(Status.UNREACHABLE, self.unready)
+            raise Refused(Status.UNREACHABLE, self.unready)
         # To say that a name does not exist would tell a caller which of the hidden ones do.
         if all(access.admits(caller, self.owner) for access in self._policies):
-            raise self._refusal(Status.NOT_FOUND, f"the provider has no service {name!r}")
-        raise self._refusal(
+            raise Refused(Status.NOT_FOUND, f"the provider has no service {name!r}")
+        raise Refused(
             Status.DENIED, f"denied: the provider has no service {name!r} that is open to you"
         )
 
@@ -88,7 +88,3 @@ class Gate:
             raise UsageError(f"the service {name!r} is already served; withdraw it first")
         self._services[name] = service
         self._policies[service.access] += 1
-
-    def _refusal(self, status: Status, message: str) -> RpcError:
-        self.refusals[status] += 1
-        return RpcError(status, message, may_have_run=False)

@@ -16,6 +16,7 @@ from netmesh.rpc.context import CALLER
 from netmesh.rpc.deadlines import Deadlines
 from netmesh.rpc.errors import Refused, RpcError, checked_body
 from netmesh.rpc.gate import Gate
+from netmesh.rpc.meters import Meters
 from netmesh.rpc.stream import ITEM_COST, WINDOW, Stream
 from netmesh.transport.driver import Driver
 from netmesh.wire.frames import Call, Cancel, Credit, End, Frame, Item, Open, Refusal, Reply
@@ -30,12 +31,18 @@ _HOLDING_TOO_MUCH = "the provider is holding too much for this caller"
 
 class Handlers:
     def __init__(
-        self, driver: Driver, batcher: Batcher, gate: Gate, caller: Caller, context: Context
+        self,
+        driver: Driver,
+        batcher: Batcher,
+        gate: Gate,
+        meters: Meters | None,
+        caller: Caller,
+        context: Context,
     ) -> None:
         self.running: dict[int, asyncio.Task[None]] = {}
         self._streams: dict[int, Stream] = {}
-        self._stopped: set[int] = set()
-        """Running calls whose outcome the caller no longer wants."""
+        self._stopped: dict[int, int] = {}
+        """Running calls whose outcome the caller no longer wants, and the status that says why."""
         self._cancelled_early: BoundedDict[int, None] = BoundedDict(MAX_CALLS)
         """A cancellation can overtake its call."""
         self._request_sizes: dict[int, int] = {}
@@ -45,6 +52,9 @@ class Handlers:
         self._loop = driver.loop
         self._batcher = batcher
         self._gate = gate
+        self._clock = driver.clock
+        self._tallies = meters.served if meters else None
+        self._acks = batcher.connection.acks
         self._caller = caller
         self._context = context.copy()
         self._context.run(CALLER.set, caller)
@@ -101,6 +111,7 @@ class Handlers:
             if held > MAX_HELD_BYTES or len(self.running) >= _MAX_RUNNING:
                 raise RpcError(Status.BACKPRESSURE, _HOLDING_TOO_MUCH)
         except RpcError as error:
+            self._gate.refusals[error.status] += 1
             if self._batcher.held > 2 * MAX_HELD_BYTES:
                 raise ProtocolError("calls keep coming while the answers go unread") from None
             self._batcher.send(Refusal(frame.call, error.body, error.status))
@@ -127,6 +138,7 @@ class Handlers:
         status: int = 0
         refused = False
         body = b""
+        arrived = self._acks.heard_at
         try:
             if stream is None:
                 body = checked_body(await handler(frame.body), "reply", may_have_run=True)
@@ -144,6 +156,9 @@ class Handlers:
             _log.exception("the handler of %r failed", frame.service)
             status, body = Status.HANDLER_ERROR, b"the handler failed; see the provider's log"
         call = frame.call
+        if self._tallies is not None:
+            outcome = self._stopped.get(call, status)
+            self._tallies[frame.service].add(outcome, self._clock() - arrived)
         if call not in self._stopped:
             end = stream.written if stream else 0
             unrun = refused and not end
@@ -161,7 +176,7 @@ class Handlers:
         task = self.running.get(call)
         if task is None or call in self._stopped:
             return
-        self._stopped.add(call)
+        self._stopped[call] = error.status if error else Status.CANCELLED
         if error:
             stream = self._streams.get(call)
             self._batcher.send(
@@ -177,7 +192,7 @@ class Handlers:
 
     def _forget(self, call: int) -> None:
         self.running.pop(call, None)
-        self._stopped.discard(call)
+        self._stopped.pop(call, None)
         self._deadlines.discard(call)
         self._request_bytes -= self._request_sizes.pop(call, 0)
         self._close_stream(call)

@@ -12,6 +12,7 @@ from netmesh.rpc.batcher import Batcher
 from netmesh.rpc.calls import Calls
 from netmesh.rpc.gate import Gate
 from netmesh.rpc.handlers import Handlers
+from netmesh.rpc.meters import Meters
 from netmesh.transport.driver import Driver
 from netmesh.wire import frames
 
@@ -20,6 +21,9 @@ _log = logging.getLogger(__name__)
 
 class Watcher(Protocol):
     """The peer that dialed a link."""
+
+    @property
+    def calls_waiting(self) -> int: ...
 
     def link_changed(self) -> None:
         """It has answered a probe, or closed."""
@@ -33,6 +37,7 @@ class Link:
         connection: Connection,
         driver: Driver,
         gate: Gate,
+        meters: Meters | None,
         context: Context,
         release: Callable[["Link"], None],
     ) -> None:
@@ -46,7 +51,7 @@ class Link:
         self.batcher = Batcher(connection)
         self.collect = self.batcher.collect
         self.calls = Calls(driver, self.batcher, self._parity)
-        self.handlers = Handlers(driver, self.batcher, gate, self._caller, context)
+        self.handlers = Handlers(driver, self.batcher, gate, meters, self._caller, context)
         _log.info("connected: %r", self._caller)
 
     def admit(self, head: bytes, size: int) -> bool:

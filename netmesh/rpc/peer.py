@@ -11,6 +11,7 @@ from netmesh.base.limits import MAX_CALLS, MAX_MESSAGE, RECONNECT_TIMEOUT
 from netmesh.rpc.errors import RpcError, checked_body
 from netmesh.rpc.gate import check_name
 from netmesh.rpc.link import Link
+from netmesh.rpc.slots import Slots
 from netmesh.rpc.stream import Stream
 from netmesh.rpc.switchboard import Switchboard
 from netmesh.transport.contact import Contact
@@ -36,7 +37,8 @@ class Peer:
         self._dial_error: ConnectError | None = None
         self._link: Link | None = None
         self._changed = asyncio.Event()
-        self._slots = asyncio.Semaphore(MAX_CALLS)
+        self._slots = Slots(MAX_CALLS)
+        self._tally = switchboard.meters.made if switchboard.meters else None
         self._closed = False
 
     async def connect(self) -> None:
@@ -56,24 +58,37 @@ class Peer:
         """
         if type(request) is not bytes or len(request) > MAX_MESSAGE:
             request = checked_body(request, "request", may_have_run=False)
-        began = self._clock()
-        while True:
-            link, time_left = await self._take_slot(service, began, timeout)
-            try:
-                call, reply = link.calls.call(service, request, time_left)
+        check_name(service)
+        slots, status = self._slots, 0
+        began = now = self._clock()
+        try:
+            while True:
+                time_left = inf if timeout is None else timeout - (now - began)
+                if slots.free and time_left > 0 and (link := self._live_link(now)):
+                    slots.free -= 1
+                else:
+                    link, time_left = await self._wait_for_slot(began, timeout)
                 try:
+                    call, reply = link.calls.call(service, request, time_left)
                     return await reply
                 except asyncio.CancelledError:
                     link.calls.cancel(call)
                     raise
-            except RpcError as error:
-                # A provider that is stopping or starting refuses, which makes it safe to ask again.
-                restarting = error.status == Status.UNREACHABLE and not error.may_have_run
-                if not restarting or self._clock() > began + RECONNECT_TIMEOUT:
-                    raise
-            finally:
-                self._slots.release()
-            await asyncio.sleep(_RETRY_PAUSE)
+                except RpcError as error:
+                    # A provider that is stopping or starting refuses, so it is safe to ask again.
+                    restarting = error.status == Status.UNREACHABLE and not error.may_have_run
+                    if not restarting or self._clock() > began + RECONNECT_TIMEOUT:
+                        raise
+                finally:
+                    slots.give_back()
+                await asyncio.sleep(_RETRY_PAUSE)
+                now = self._clock()
+        except BaseException as error:
+            status = error.status if isinstance(error, RpcError) else Status.CANCELLED
+            raise
+        finally:
+            if self._tally is not None:
+                self._tally.add(status, self._clock() - began)
 
     @asynccontextmanager
     async def stream(self, service: str, *, timeout: float | None = None) -> AsyncIterator[Stream]:
@@ -82,7 +97,8 @@ class Peer:
         Leaving the block cancels the handler, unless the last thing done was to send: then the
         stream is finished, so that what was sent is not lost.
         """
-        link, time_left = await self._take_slot(service, self._clock(), timeout)
+        check_name(service)
+        link, time_left = await self._wait_for_slot(self._clock(), timeout)
         call, stream = link.calls.open(service, time_left)
         try:
             await stream.accepted()
@@ -91,11 +107,15 @@ class Peer:
                 await stream.finish()
         finally:
             link.calls.cancel(call)
-            self._slots.release()
+            self._slots.give_back()
 
     @property
     def is_closed(self) -> bool:
         return self._closed or self._switchboard.is_closed
+
+    @property
+    def calls_waiting(self) -> int:
+        return len(self._slots.waiting)
 
     def close(self) -> None:
         """End the connection for good. Calls in progress fail."""
@@ -119,25 +139,19 @@ class Peer:
             self._dialing = self._switchboard.start(self._dial())
             self._dialing.add_done_callback(self._dialed)
 
-    async def _take_slot(
-        self, service: str, began: float, timeout: float | None
-    ) -> tuple[Link, float]:
+    async def _wait_for_slot(self, began: float, timeout: float | None) -> tuple[Link, float]:
         """Wait until a call may be sent. Return the link and what remains of the timeout."""
-        check_name(service)
         now = self._clock()
         left = inf if timeout is None else began + timeout - now
         if not left > 0:
             raise self._too_late()
-        if not self._slots.locked() and (link := self._live_link(now)):
-            await self._slots.acquire()
-            return link, left
         try:
             async with asyncio.timeout(None if left == inf else left):
-                await self._slots.acquire()
+                await self._slots.take()
                 try:
                     link = await self._until_live(began)
                 except BaseException:
-                    self._slots.release()
+                    self._slots.give_back()
                     raise
         except TimeoutError:
             raise self._too_late() from None

@@ -12,6 +12,7 @@ from netmesh.protocol.handshake import Credentials
 from netmesh.rpc.errors import RpcError
 from netmesh.rpc.gate import Gate
 from netmesh.rpc.link import Link
+from netmesh.rpc.meters import Meters
 from netmesh.transport.driver import Driver
 from netmesh.transport.network import Network
 from netmesh.wire.status import Status
@@ -23,11 +24,17 @@ _LINGER_STEP = 0.002
 
 class Switchboard:
     def __init__(
-        self, network: Network, bind: HostPort | None, credentials: Credentials, gate: Gate
+        self,
+        network: Network,
+        bind: HostPort | None,
+        credentials: Credentials,
+        gate: Gate,
+        meters: Meters | None,
     ) -> None:
         self.links: dict[Connection, Link] = {}
         self.is_closed = False
-        self._gate = gate
+        self.gate = gate
+        self.meters = meters
         self._context = contextvars.copy_context()
         self._tasks: set[asyncio.Task[None]] = set()
         self.driver = Driver(network, bind, credentials, self._accept)
@@ -41,7 +48,7 @@ class Switchboard:
     async def close(self) -> None:
         """Cancel the handlers, tell their callers so, and say goodbye to every peer."""
         self.is_closed = True
-        self._gate.close()
+        self.gate.close()
         try:
             for link in self.links.values():
                 link.handlers.stop_all(RpcError(Status.UNREACHABLE, "the provider is stopping"))
@@ -58,7 +65,7 @@ class Switchboard:
         return any(link.batcher.held for link in self.links.values())
 
     def _accept(self, connection: Connection) -> Link:
-        link = Link(connection, self.driver, self._gate, self._context, self._release)
+        link = Link(connection, self.driver, self.gate, self.meters, self._context, self._release)
         self.links[connection] = link
         return link
 

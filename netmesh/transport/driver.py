@@ -29,7 +29,9 @@ class Driver:
             self.socket = network.open(bind, self._receive)
         except OSError as error:
             raise ConnectError(f"cannot bind {bind or 'a UDP port'}: {error.strerror}") from None
-        self.endpoint = Endpoint(credentials, self.socket.send, accept, self._request_flush)
+        self.endpoint = Endpoint(
+            credentials, self.socket.send, accept, self._request_flush, self.flush
+        )
         self._alarm = Alarm(self.loop, self.clock, self._expire)
         self._flush_coming = False
 

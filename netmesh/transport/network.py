@@ -13,6 +13,10 @@ Receive = Callable[[bytes, int, Address], None]
 class Socket(Protocol):
     local: HostPort
 
+    @property
+    def backlog(self) -> int:
+        """Trains that wait for room in the kernel."""
+
     def send(self, train: bytes | bytearray, size: int, address: Address) -> None:
         """Send a train of datagrams. One that cannot be sent is lost, like any other."""
 

@@ -94,6 +94,10 @@ class UdpSocket:
             return False
         return True
 
+    @property
+    def backlog(self) -> int:
+        return len(self._backlog)
+
     def route(self, remote: HostPort) -> Address | None:
         host = remote.host
         if ":" not in host and self._ipv6 and self.local.is_wildcard:

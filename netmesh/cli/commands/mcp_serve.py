@@ -8,12 +8,14 @@ from netmesh.base.errors import NetMeshError
 from netmesh.cli.invocation import Invocation
 from netmesh.cli.options import PinStorePath, TargetOptions, option
 from netmesh.cli.plan import Place
+from netmesh.cli.service_options import MetricsOptions
 from netmesh.cli.target import plan_service
 
 
 def serve(
     invocation: Invocation,
     target: TargetOptions,
+    metrics: MetricsOptions,
     allow_capability: Annotated[
         list[str] | None,
         option("--allow-capability", "CAP_ID", "Consent to this capability for this run only."),
@@ -26,7 +28,7 @@ def serve(
     or named with --allow-capability, and only if the provider admits this identity.
     """
     allowed = [CapId.parse(text) for text in allow_capability or ()]
-    plan = plan_service(invocation, target, no_target=NetMeshError)
+    plan = plan_service(invocation, target, metrics, no_target=NetMeshError)
     if target.inspect_target:
         return plan
     from netmesh.cli.consumer import open_client

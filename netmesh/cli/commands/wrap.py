@@ -8,6 +8,7 @@ from netmesh.base.errors import SdkError, UsageError
 from netmesh.cli.invocation import Invocation
 from netmesh.cli.options import OptionGroup, TargetOptions, argument, flag, option
 from netmesh.cli.output import Output
+from netmesh.cli.service_options import MetricsOptions
 from netmesh.cli.target import plan_service
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ def wrap(
     command: Annotated[list[str], argument("-- COMMAND...", "The server and its arguments.")],
     options: ServerOptions,
     target: TargetOptions,
+    metrics: MetricsOptions,
     listen: Annotated[
         bool, flag("--listen", "Start a first node instead of attaching to a peer.")
     ] = False,
@@ -57,7 +59,7 @@ def wrap(
     env = dict(map(_variable, options.env or ()))
     if options.credentialed and options.no_credentials:
         raise UsageError("give --credentialed or --no-credentials, not both")
-    plan = plan_service(invocation, target, listen=listen)
+    plan = plan_service(invocation, target, metrics, listen=listen)
     if target.inspect_target:
         return plan
     from netmesh.cli.runner import run

@@ -174,6 +174,8 @@ class Host:
 
 
 class _Socket:
+    backlog = 0
+
     def __init__(self, host: Host, port: int, receive: Receive) -> None:
         self.host = host
         self.local = HostPort(host.ip, port)
