@@ -1,0 +1,72 @@
+"""Run each kind of user in turn, headless: `python -m loadtests [USER...] [OPTION...]`.
+
+Without a flag that names a mesh, the load goes to a new one on loopback. Other options go to
+locust: see `locust -f loadtests/locustfile.py --help`.
+"""
+
+import argparse
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+
+from loadtests import launch
+from loadtests.bench.processes import ChildError
+from loadtests.generator import attachment, options
+from netmesh import UsageError
+from netmesh.cli.failures import INTERRUPTED
+
+_USERS = ("RpcUser", "StreamUser", "ChurnUser", "McpUser")
+_DEFAULTS = ("--users", "16", "--spawn-rate", "100", "--run-time", "3s")
+
+
+def _parse(arguments: list[str]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser("python -m loadtests", description=__doc__, allow_abbrev=False)
+    parser.add_argument(
+        "--reports", type=options.writable_directory, default="build/loadtest", metavar="DIR"
+    )
+    parser.add_argument("--request", help=argparse.SUPPRESS)
+    options.add_sizes(parser)
+    attachment.add_options(parser)
+    return parser.parse_known_args(arguments)[0]
+
+
+def _stages(users: list[str], chosen: argparse.Namespace) -> Iterator[tuple[str, list[str]]]:
+    """A name and flags for each run. Sizes run apart, so that none holds back another's rate."""
+    for user in users:
+        name = user.removesuffix("User").lower()
+        if user == "RpcUser" and chosen.request is None:
+            yield from ((f"{name}-{size}", [f"--sizes={size}", user]) for size in chosen.sizes)
+        else:
+            yield name, [user]
+
+
+def main(arguments: list[str]) -> int:
+    users = [word for word in arguments if word in _USERS] or list(_USERS)
+    passed_on = [word for word in arguments if word not in _USERS]
+    chosen = _parse(passed_on)
+    own_mesh = bool(attachment.given(chosen))
+    failed = []
+    with nullcontext([]) if own_mesh else launch.echo_mesh(with_tool="McpUser" in users) as target:
+        for name, flags in _stages(users, chosen):
+            print(f"\n== {name}", flush=True)
+            reports = f"--reports={Path(chosen.reports, name)}"
+            command = [*launch.LOCUST, *_DEFAULTS, *target, *passed_on, reports, *flags]
+            status = subprocess.run(command, stdin=subprocess.DEVNULL).returncode
+            if status == UsageError.exit_code:
+                return status
+            if status:
+                failed.append(name)
+    outcome = f"Failed: {', '.join(failed)}" if failed else "Passed"
+    print(f"\n{outcome}. The reports are in {chosen.reports}.")
+    return 1 if failed else 0
+
+
+if __name__ == "__main__":
+    try:
+        sys.exit(main(sys.argv[1:]))
+    except ChildError as error:
+        sys.exit(f"the echo provider did not start: {error}")
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)

@@ -1,0 +1,1 @@
+"""What runs inside locust: the users, the loop that they share, and the verdict on a run."""

@@ -1,0 +1,39 @@
+"""Starting locust, and a mesh on loopback for it to load.
+
+Importing locust patches the whole process, so it only ever runs as a child of this one.
+"""
+
+import csv
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from loadtests import echo
+from loadtests.bench.processes import started
+
+LOCUST = [
+    *(sys.executable, "-m", "locust", "--locustfile"),
+    *(str(Path(__file__).with_name("locustfile.py")), "--headless", "--only-summary"),
+]
+
+
+@contextmanager
+def echo_mesh(*, with_tool: bool) -> Iterator[list[str]]:
+    """Yield the flags that point locust at a new echo provider, and at a `wrap` beside it."""
+    with tempfile.TemporaryDirectory() as directory, ExitStack() as children:
+        provider = [sys.executable, "-m", echo.__name__, directory]
+        children.enter_context(started(provider)).receive()
+        config = str(Path(directory, echo.CONFIG))
+        if with_tool:
+            wrap = [sys.executable, "-m", "netmesh", "wrap", "echo", "--bind", "127.0.0.1:0"]
+            wrap += ["--config", config, "--profile", "default", "--", *echo.MCP_SERVER]
+            children.enter_context(started(wrap)).receive()
+        yield ["--mesh-config", config, "--mesh-profile", "default"]
+
+
+def read_report(directory: Path, table: str = "stats") -> list[dict[str, str]]:
+    """The rows of a CSV file that `--reports` wrote."""
+    with (directory / f"locust_{table}.csv").open(newline="") as file:
+        return list(csv.DictReader(file))
