@@ -1,10 +1,12 @@
 """The gate for reading files that hold secrets, and the guard against writing over them."""
 
+import errno
 import os
 import re
 import shlex
 import stat
 from pathlib import Path
+from typing import BinaryIO
 
 from netmesh.base import files
 from netmesh.base.errors import UsageError
@@ -12,6 +14,8 @@ from netmesh.base.ids import KEY_SIZE
 from netmesh.base.limits import MIB
 
 MAX_SECRET_FILE = MIB
+MOUNTED_SECRETS = Path("/run/secrets")
+"""Where container engines mount secrets, with whatever owner and mode they have on the host."""
 
 # These match bytes and not parsed documents, because a damaged key file may still be repairable.
 _NAMED_KEY = re.compile(
@@ -26,25 +30,61 @@ _BARE_KEY = re.compile(rb"\W*((0x)?([0-9a-f]\s*){64}|[\w+/-]{43}=\s*)", re.IGNOR
 def read_secret(path: Path, *, insecure_permissions: bool = False) -> bytes:
     """Read a regular file that belongs to this user and that nobody else can reach.
 
-    The checks are made on the open descriptor, so the file cannot be swapped after them.
+    A read-only mount under /run/secrets may have any owner and be readable by anyone: whoever
+    mounted it chose who sees it. The checks are made on the open descriptor, so the file cannot be
+    swapped after them.
     """
-    with files.open_regular(path) as file:
+    with _open(path) as file:
         if not insecure_permissions:
-            _require_private(path, os.fstat(file.fileno()))
+            _require_safe(path, file.fileno())
         return files.read_bounded(file, path, MAX_SECRET_FILE)
 
 
-def _require_private(path: Path, status: os.stat_result) -> None:
-    if status.st_uid != os.geteuid():
+def _open(path: Path) -> BinaryIO:
+    try:
+        return files.open_regular(path)
+    except PermissionError:
+        if not _is_mounted_secret(path):
+            raise
+        user = os.geteuid()
+        reason = (
+            f"user {user} cannot read it, because a mount keeps the host's owner and mode; on the "
+            f"host, chown it to {user}, or chmod 644 it inside a directory of mode 700"
+        )
+        raise PermissionError(errno.EACCES, reason, str(path)) from None
+
+
+def _require_safe(path: Path, descriptor: int) -> None:
+    status = os.fstat(descriptor)
+    flaw = _privacy_flaw(path, status)
+    if flaw is None:
+        return
+    if not _is_mounted_secret(Path(f"/proc/self/fd/{descriptor}")):
+        raise UsageError(flaw)
+    if not os.fstatvfs(descriptor).f_flag & os.ST_RDONLY:
+        raise UsageError(f"{flaw}, or else mount it read-only")
+    if status.st_mode & stat.S_IWOTH:
         raise UsageError(
+            f"any user of the host can replace the secret in {path}; chmod o-w it there"
+        )
+
+
+def _is_mounted_secret(path: Path) -> bool:
+    return Path(os.path.realpath(path)).is_relative_to(MOUNTED_SECRETS)
+
+
+def _privacy_flaw(path: Path, status: os.stat_result) -> str | None:
+    if status.st_uid != os.geteuid():
+        return (
             f"{path} belongs to user {status.st_uid}, not to you ({os.geteuid()}); "
             "a file that holds secrets must be your own"
         )
     if status.st_mode & (stat.S_IRWXG | stat.S_IRWXO):
-        raise UsageError(
+        return (
             f"{path} has permissions {stat.S_IMODE(status.st_mode):04o}, which let other users "
             f"at its secrets; run: chmod 600 {shlex.quote(str(path))}"
         )
+    return None
 
 
 def holds_key(path: Path) -> bool:

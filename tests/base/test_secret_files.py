@@ -3,6 +3,7 @@ import os
 
 import pytest
 
+from netmesh.base import secret_files
 from netmesh.base.errors import UsageError
 from netmesh.base.secret_files import MAX_SECRET_FILE, read_secret, write_output
 from tests.support.cli import PSK
@@ -67,3 +68,11 @@ def test_output_replaces_anything_else(path, old):
     path.write_text(old)
     write_output(path, b"output")
     assert path.read_bytes() == b"output"
+
+
+def test_a_writable_file_among_the_mounted_secrets_gets_no_waiver(path, monkeypatch):
+    monkeypatch.setattr(secret_files, "MOUNTED_SECRETS", path.parent.resolve())
+    assert read_secret(path) == b"content"
+    path.chmod(0o644)
+    with pytest.raises(UsageError, match="mount it read-only"):
+        read_secret(path)
