@@ -21,6 +21,7 @@ from netmesh.mcp.channel import LineChannel
 from netmesh.mcp.jsonrpc import Code, JsonRpcError, Malformed, Message
 from netmesh.mcp.lines import LongLine
 from netmesh.mcp.process import STOP_GRACE, Command, describe_exit, spawn, stop_group
+from netmesh.mcp.server_log import ServerLog
 
 log = logging.getLogger(__name__)
 
@@ -43,10 +44,12 @@ class Child:
         process: asyncio.subprocess.Process,
         stdin: int,
         stdout: int,
+        server_log: ServerLog,
         on_notification: Callable[[str, Raw], None],
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._process = process
+        self._server_log = server_log
         self._on_notification = on_notification
         self._ids = itertools.count(1)
         self._pending: dict[object, asyncio.Future[Raw]] = {}
@@ -58,16 +61,18 @@ class Child:
     async def start(cls, command: Command, on_notification: Callable[[str, Raw], None]) -> Self:
         its_stdin, stdin = os.pipe()
         stdout, its_stdout = os.pipe()
+        server_log = ServerLog()
         try:
-            process = await spawn(command, its_stdin, its_stdout)
+            process = await spawn(command, its_stdin, its_stdout, server_log.stderr)
         except BaseException:
+            server_log.close()
             os.close(stdin)
             os.close(stdout)
             raise
         finally:
             os.close(its_stdin)
             os.close(its_stdout)
-        return cls(process, stdin, stdout, on_notification)
+        return cls(process, stdin, stdout, server_log, on_notification)
 
     async def request(self, method: str, params: object, *, cancellable: bool = True) -> Raw:
         """A request that opens the session is not `cancellable`: nothing may precede its answer."""
@@ -115,6 +120,7 @@ class Child:
                 watcher.cancel()
                 self._channel.close()
                 os.close(stdout)
+                self._server_log.close()
         return status
 
     async def _fail_pending_on_exit(self) -> int:
@@ -126,6 +132,10 @@ class Child:
         return status
 
     def _receive(self, line: bytes | LongLine) -> None:
+        # Failing to parse is slow enough that a flood of plain text would hold up a stop.
+        if isinstance(line, bytes) and b"{" not in line:
+            log.debug("skipped a line of the server's output: it holds no JSON object")
+            return
         try:
             message = jsonrpc.parse(line)
         except Malformed as error:

@@ -10,8 +10,11 @@ from dataclasses import dataclass, field
 from netmesh.base.errors import SdkError
 
 INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
-STOP_GRACE = 2.0
-"""Seconds that a server gets after its input closes, and again after SIGTERM."""
+STOP_GRACE = 0.5
+"""Seconds that a server gets after its input closes, and again after SIGTERM.
+
+Twice this, and the half second for which a node waits on its last replies, fit a stop of 2 s.
+"""
 
 
 @dataclass(frozen=True)
@@ -21,14 +24,17 @@ class Command:
     """Added to the few inherited variables. Arguments and values may be secrets."""
 
 
-async def spawn(command: Command, stdin: int, stdout: int) -> asyncio.subprocess.Process:
-    """Start the server as the leader of its own process group. It shares our stderr."""
+async def spawn(
+    command: Command, stdin: int, stdout: int, stderr: int | None
+) -> asyncio.subprocess.Process:
+    """Start the server as the leader of its own process group."""
     env = {name: os.environ[name] for name in INHERITED if name in os.environ}
     try:
         return await asyncio.create_subprocess_exec(
             *command.argv,
             stdin=stdin,
             stdout=stdout,
+            stderr=stderr,
             env=env | dict(command.env),
             start_new_session=True,
         )
