@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from netmesh.base.durations import parse_duration
 from netmesh.base.errors import DeadlineError, UsageError
 from netmesh.cli import logs
-from netmesh.cli.options import FORMATS, GlobalOptions
+from netmesh.cli.options import FORMATS, LOG_FORMATS, GlobalOptions
 from netmesh.cli.output import Output
 
 if TYPE_CHECKING:
@@ -24,9 +24,14 @@ class Invocation:
 
     def __init__(self, options: GlobalOptions, *, takes_timeout: bool) -> None:
         self._started = time.monotonic()
-        logs.configure(quiet=options.quiet, verbose=options.verbose)
+        log_format = _choice(
+            _setting(options.log_format, "NET_MESH_LOG_FORMAT"),
+            LOG_FORMATS,
+            "NET_MESH_LOG_FORMAT" if options.log_format is None else "--log-format",
+        )
+        logs.configure(quiet=options.quiet, verbose=options.verbose, as_json=log_format == "json")
         color = not (options.no_color or os.environ.get("NO_COLOR"))
-        self.output = Output(_format(options.output), color)
+        self.output = Output(_choice(options.output, FORMATS, "--output"), color)
         self._config = _setting(options.config, "NET_MESH_CONFIG")
         self._profile_name = _setting(options.profile, "NET_MESH_PROFILE")
         self._insecure = options.insecure_config_permissions or _switch(
@@ -65,11 +70,11 @@ def _switch(variable: str) -> bool:
     return _SWITCH[value]
 
 
-def _format(text: str | None) -> str | None:
+def _choice(text: str | None, choices: tuple[str, ...], setting: str) -> str | None:
     if text is None:
         return None
-    if text.strip().lower() not in FORMATS:
-        raise UsageError(f"--output must be one of {', '.join(FORMATS)}, not {text!r}")
+    if text.strip().lower() not in choices:
+        raise UsageError(f"{setting} must be one of {', '.join(choices)}, not {text!r}")
     return text.strip().lower()
 
 

@@ -3,9 +3,11 @@
 import logging
 import os
 import sys
+import time
 
 from netmesh.base.errors import UsageError
 from netmesh.base.text import printable
+from netmesh.cli.output import to_json
 
 TRACE = 5
 
@@ -19,9 +21,10 @@ _LEVELS = {
     "trace": TRACE,
 }
 _BY_VERBOSITY = (logging.WARNING, logging.INFO, logging.DEBUG, TRACE)
+_SERVER = logging.getLogger("netmesh.server")
 
 
-class _Formatter(logging.Formatter):
+class _TextFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         source = f"{record.name}: " if record.levelno < logging.INFO else ""
         lines = [f"net-mesh: {record.levelname.lower()}: {source}{record.getMessage()}"]
@@ -31,18 +34,49 @@ class _Formatter(logging.Formatter):
         return "\n".join(map(printable, lines))
 
 
-def configure(*, quiet: bool, verbose: int) -> None:
+class _JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        second = time.strftime("%Y-%m-%dT%H:%M:%S", time.gmtime(record.created))
+        entry = {
+            "time": f"{second}.{int(record.msecs):03}Z",
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            entry["exception"] = self.formatException(record.exc_info)
+        return to_json(entry)
+
+
+def configure(*, quiet: bool, verbose: int, as_json: bool) -> None:
     """Apply the flags, then `NET_MESH_LOG`: `LEVEL` and `LOGGER=LEVEL`, separated by commas."""
     logging.addLevelName(TRACE, "TRACE")
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(_Formatter())
+    handler.setFormatter(_JsonFormatter() if as_json else _TextFormatter())
     # On the root logger, so that warnings of libraries are escaped too. They never log below
     # warnings, because their debug output is not known to be free of secrets.
     logging.basicConfig(handlers=[handler], level=logging.ERROR if quiet else logging.WARNING)
+    if as_json:
+        logging.captureWarnings(True)
+        # With a handler here, a wrapped server's stderr becomes records instead of passing through.
+        _SERVER.addHandler(handler)
+        _SERVER.propagate = False
+        _SERVER.setLevel(logging.INFO)
     level = logging.ERROR if quiet else _BY_VERBOSITY[min(verbose, len(_BY_VERBOSITY) - 1)]
     levels = {"netmesh": level} | parse_filter(os.environ.get("NET_MESH_LOG", ""))
     for name, level in levels.items():
         logging.getLogger(name).setLevel(level)
+
+
+def failure_line(text: str) -> str:
+    """The last words of a command that failed, in the format of its log."""
+    for handler in logging.getLogger().handlers:
+        if isinstance(handler.formatter, _JsonFormatter):
+            message = text.removeprefix("net-mesh: ")
+            return handler.format(
+                logging.LogRecord("netmesh", logging.ERROR, "", 0, message, (), None)
+            )
+    return text
 
 
 def parse_filter(text: str) -> dict[str, int]:

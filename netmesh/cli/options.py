@@ -4,12 +4,14 @@ A dataclass here is an option group: a command gets all of its flags by taking o
 that type. Values stay text until a plan parses them, so the parser never quotes a secret.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar
 
 import typer
 
 FORMATS = ("json", "ndjson", "yaml", "table", "text")
+LOG_FORMATS = ("text", "json")
 
 
 def flag(name: str, help: str, *aliases: str) -> Any:
@@ -26,8 +28,11 @@ def argument(metavar: str, help: str) -> Any:
     return typer.Argument(metavar=metavar, help=help)
 
 
-def _formats(incomplete: str) -> list[str]:
-    return [name for name in FORMATS if name.startswith(incomplete)]
+def _completing(names: tuple[str, ...]) -> Callable[[str], list[str]]:
+    def complete(incomplete: str) -> list[str]:
+        return [name for name in names if name.startswith(incomplete)]
+
+    return complete
 
 
 InspectTarget = Annotated[
@@ -78,7 +83,7 @@ class GlobalOptions(OptionGroup):
             "--output",
             "FORMAT",
             f"One of {', '.join(FORMATS)}. Default: table on a terminal, else json.",
-            autocompletion=_formats,
+            autocompletion=_completing(FORMATS),
         ),
     ] = None
     quiet: Annotated[bool, flag("--quiet", "Log only errors.", "-q")] = False
@@ -92,6 +97,15 @@ class GlobalOptions(OptionGroup):
             help="Log more: -v info, -vv debug, -vvv trace. [env: NET_MESH_LOG]",
         ),
     ] = 0
+    log_format: Annotated[
+        str | None,
+        option(
+            "--log-format",
+            "FORMAT",
+            "Log as text (the default) or as json lines. [env: NET_MESH_LOG_FORMAT]",
+            autocompletion=_completing(LOG_FORMATS),
+        ),
+    ] = None
     no_color: Annotated[bool, flag("--no-color", "Use no colour or style. [env: NO_COLOR]")] = False
     timeout: Annotated[
         str | None,
