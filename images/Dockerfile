@@ -46,7 +46,8 @@ USER 10001:10001
 VOLUME /var/lib/netmesh
 # No start period: during one, Engine 25 and later check only every five seconds.
 HEALTHCHECK --interval=1s --timeout=3s --retries=15 CMD ["netmesh-healthcheck"]
-ENTRYPOINT ["netmesh-entrypoint"]
+# dumb-init reaps orphans, and leaves it to the main process to stop its own children.
+ENTRYPOINT ["dumb-init", "--single-child", "--", "netmesh-entrypoint"]
 COPY --from=application /layer /
 
 
@@ -67,7 +68,7 @@ LABEL org.opencontainers.image.title="netmesh/loadtest"
 ENV PYTHONPATH=/opt/netmesh
 WORKDIR /opt/netmesh
 HEALTHCHECK NONE
-ENTRYPOINT ["netmesh-entrypoint", "locust"]
+ENTRYPOINT ["dumb-init", "--single-child", "--", "locust"]
 
 
 # The default target.
