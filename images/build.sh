@@ -52,6 +52,7 @@ build() {
     local log label=org.opencontainers.image source=("examples/$1")
     [ -f "examples/$1/Dockerfile" ] || source=(
         --file images/Dockerfile --target "$1" --build-arg "BASE_IMAGE=$base"
+        --label "$label.base.name=$base"
         --label "$label.version=$(sed -n 's/^version = "\(.*\)"$/\1/p' pyproject.toml)"
         --label "$label.revision=$(git rev-parse HEAD 2>/dev/null || true)"
         .

@@ -3,7 +3,7 @@
 IMAGES := node
 BUILD_IMAGES = BIN=$(BIN) bash images/build.sh
 
-.PHONY: images base-image loadtest-image example-image
+.PHONY: images base-image loadtest-image example-image measure-images
 
 images:
 	@$(BUILD_IMAGES) $(IMAGES)
@@ -16,3 +16,6 @@ loadtest-image:
 
 example-image:
 	@$(BUILD_IMAGES) node time-server
+
+measure-images: $(READY) example-image
+	@$(BIN)/python images/measure.py
