@@ -52,7 +52,7 @@ def main(arguments: list[str]) -> int:
         for name, flags in _stages(users, chosen):
             print(f"\n== {name}", flush=True)
             reports = f"--reports={Path(chosen.reports, name)}"
-            command = [*launch.LOCUST, *_DEFAULTS, *target, *passed_on, reports, *flags]
+            command = [*launch.locust(), *_DEFAULTS, *target, *passed_on, reports, *flags]
             status = subprocess.run(command, stdin=subprocess.DEVNULL).returncode
             if status == UsageError.exit_code:
                 return status

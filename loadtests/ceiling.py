@@ -38,7 +38,7 @@ async def _sdk_rate(target: list[str], seconds: int) -> float:
 def _worker_rate(target: list[str], seconds: int) -> float:
     with tempfile.TemporaryDirectory() as reports:
         output_of(
-            *(*launch.LOCUST, *target, "--processes=1", f"--reports={reports}"),
+            *(*launch.locust(), *target, "--processes=1", f"--reports={reports}"),
             *(f"--users={_IN_FLIGHT}", f"--spawn-rate={_IN_FLIGHT}", f"--run-time={seconds}"),
             *(f"--sizes={SMALL}", "RpcUser"),
         )

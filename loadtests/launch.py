@@ -11,12 +11,18 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from loadtests import echo
-from loadtests.bench.processes import started
+from loadtests.bench.processes import free_port, started
+from loadtests.echo import mcp_server
 
-LOCUST = [
-    *(sys.executable, "-m", "locust", "--locustfile"),
-    *(str(Path(__file__).with_name("locustfile.py")), "--headless", "--only-summary"),
-]
+
+def locust() -> list[str]:
+    """The command for a headless run. With `--processes`, its master listens on loopback only."""
+    port = free_port()
+    return [
+        *(sys.executable, "-m", "locust", "--headless", "--only-summary"),
+        f"--locustfile={Path(__file__).with_name('locustfile.py')}",
+        *("--master-bind-host=127.0.0.1", f"--master-bind-port={port}", f"--master-port={port}"),
+    ]
 
 
 @contextmanager
@@ -28,7 +34,8 @@ def echo_mesh(*, with_tool: bool) -> Iterator[list[str]]:
         config = str(Path(directory, echo.CONFIG))
         if with_tool:
             wrap = [sys.executable, "-m", "netmesh", "wrap", "echo", "--bind", "127.0.0.1:0"]
-            wrap += ["--config", config, "--profile", "default", "--", *echo.MCP_SERVER]
+            wrap += ["--config", config, "--profile", "default", "--"]
+            wrap += [sys.executable, "-m", mcp_server.__name__]
             children.enter_context(started(wrap)).receive()
         yield ["--mesh-config", config, "--mesh-profile", "default"]
 

@@ -4,9 +4,11 @@ import logging
 import sys
 from argparse import ArgumentParser
 
+import gevent
 from locust.env import Environment
 from locust.event import Events
 from locust.runners import MasterRunner, WorkerRunner
+from locust.stats import StatsCSVFileWriter
 
 from loadtests.generator import attachment, options, roll_call, verdict
 from loadtests.generator.run import Run, Settings
@@ -19,6 +21,17 @@ log = logging.getLogger("loadtest")
 def install(events: Events) -> None:
     events.init_command_line_parser.add_listener(_add_options)
     events.init.add_listener(_take_role)
+    _stop_the_csv_writer_on_quit(events)
+
+
+def _stop_the_csv_writer_on_quit(events: Events) -> None:
+    """Under `--processes`, locust leaves it running over closed files, and it crashes."""
+
+    def notice(greenlet: gevent.Greenlet) -> None:
+        if isinstance(getattr(greenlet._run, "__self__", None), StatsCSVFileWriter):
+            events.quit.add_listener(lambda **_: greenlet.kill())
+
+    gevent.Greenlet.add_spawn_callback(notice)
 
 
 def _add_options(parser: ArgumentParser) -> None:

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import itertools
 import math
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from time import perf_counter
 from typing import NamedTuple
 
@@ -63,9 +63,9 @@ class Lane:
                 self._tally.fail(self._kind, self._name, elapsed, explain(error))
                 await self._rest(max(_PAUSE_AFTER_FAILURE, self._interval - elapsed))
 
-    async def _repeat(self, exchanges: "itertools.cycle[Exchange]") -> None:
+    async def _repeat(self, exchanges: Iterator[Exchange]) -> None:
         row, stopping = None, self._stopping.is_set
-        while not stopping():
+        while row is None or not stopping():  # At least one, however long the set-up took.
             name, send, (request, is_right) = next(exchanges)
             if row is None or name != self._name:
                 self._name, row = name, self._tally.row(self._kind, name)

@@ -14,19 +14,12 @@ from pathlib import Path
 
 import tomli_w
 
-from loadtests.bench import mcp_server
-from loadtests.bench.workload import SMALL
+from loadtests.echo import CONFIG, SERVICE, STREAM_SERVICE
 from netmesh import Mesh, NetMeshError, Stream, load_identity
 from netmesh.base import files
 from netmesh.base.loops import new_event_loop
 from netmesh.base.secret_files import read_secret
 from netmesh.store.identity_file import IdentityFile
-
-SERVICE, STREAM_SERVICE = "echo", "echo-stream"
-TOOL = mcp_server.tool_name(0)
-MCP_SERVER = [sys.executable, "-m", mcp_server.__name__, str(SMALL), "1"]
-"""A server for `wrap`, whose one tool returns its `text` argument."""
-CONFIG = "config.toml"
 
 
 async def _echo(request: bytes) -> bytes:
