@@ -5,7 +5,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: setup test lint format demo journeys conformance bench constraints clean
+.PHONY: setup test lint format demo harness-image journeys conformance bench constraints clean
 
 setup: $(READY)
 
@@ -32,8 +32,18 @@ format: $(READY)
 demo: $(READY)
 	$(BIN)/python examples/demo.py
 
-journeys: $(READY) images
-	$(BIN)/pytest -n auto -q -m 'containers or namespaces or install'
+# The routers get the node image's base, and their packages from where this machine gets its own.
+DEBIAN_MIRROR ?= $(shell apt-get indextargets --no-release-info --format '$$(REPO_URI)' 2>/dev/null \
+	| grep -m1 -E '/debian/?$$')
+NODE_BASE = docker image inspect netmesh/node:latest \
+	--format '{{index .Config.Labels "org.opencontainers.image.base.name"}}'
+
+harness-image: $(READY) images
+	@$(BIN)/python -m netmesh_harness build --base-image "$$($(NODE_BASE))" --mirror '$(DEBIAN_MIRROR)'
+
+# JOURNEYS="-k capability" passes arguments to pytest.
+journeys: $(READY) images harness-image
+	$(BIN)/pytest -n auto -q -m 'containers or install' --junitxml build/journeys.xml $(JOURNEYS)
 
 ORIGINAL := .venv-original/bin/net-mesh
 

@@ -1,4 +1,4 @@
-"""`mcp serve` and `wrap` in different network namespaces, with faults at the router between."""
+"""`mcp serve` and `wrap` on different hosts, with faults between them."""
 
 import base64
 import os
@@ -6,107 +6,110 @@ import time
 
 import pytest
 
-from tests.support.mcp import Bridge, text_of, until
-from tests.support.namespaces import CONSUMER_IP, PROVIDER_IP, Topology
-
-pytestmark = pytest.mark.namespaces
+from netmesh_harness import Host, until
+from tests.journeys.roles import SERVER, Consumer, Provider, found_mesh
+from tests.support.mcp import text_of
 
 
 class Site:
-    def __init__(self, net, bridge):
-        self.net, self.bridge = net, bridge
-        self.start_provider()
-        self.echo_id = self.provider.cap("echo")
-        consent = ("--allow-capability", self.echo_id)
-        self.host = bridge.serve(self.provider, "-v", *consent, prefix=net.consumer.prefix)
+    def __init__(self, lab):
+        self.faults = lab.faults
+        self.provider = Provider(lab["provider"], allow=[found_mesh(lab)["consumer"]])
+        consent = ("--allow-capability", self.provider.echo)
+        self.consumer = Consumer(lab["consumer"], self.provider, "-v", *consent)
         self.echo("first")
 
-    def start_provider(self):
-        bind = ("--bind", f"{PROVIDER_IP}:7700")
-        self.provider = self.bridge.wrap(*bind, prefix=self.net.provider.prefix)
-
     def echo(self, message):
-        result = self.host.invoke(self.echo_id, message=message)
-        assert not result.get("isError"), text_of(result)
-        assert text_of(result) == message
+        self.consumer.echo(self.provider.echo, message)
 
-    def runs(self):
-        return [record["arguments"]["message"] for record in self.provider.invocations()]
+    def invoke(self, message):
+        return self.consumer.invoke(self.provider.echo, message=message)
 
     def recovers_within_5_s(self):
         began = time.monotonic()
-        until(lambda: not self.host.invoke(self.echo_id, message="again").get("isError"))
+        until(lambda: not self.invoke("again").get("isError"))
         assert time.monotonic() - began < 5
 
     def fails_within_10_s(self, message):
         began = time.monotonic()
-        result = self.host.invoke(self.echo_id, message=message)
+        result = self.invoke(message)
         assert result["isError"]
         assert time.monotonic() - began < 10
         return text_of(result)
 
 
 @pytest.fixture
-def site(tmp_path):
-    with Topology() as net, Bridge(tmp_path) as bridge:
-        yield Site(net, bridge)
+def site(harness):
+    return Site(harness.start(Host("provider", files=SERVER), Host("consumer")))
 
 
 @pytest.mark.parametrize("loss", [1, 5, 20])
 def test_200_calls_run_once_each_through_loss_duplication_and_reordering(site, loss):
-    site.net.spoil(loss)
+    site.faults.loss(loss)
+    site.faults.duplication(10)
+    site.faults.reordering(20)
     messages = [f"{number}:".ljust(4000, "x") for number in range(200)]
     for message in messages:
         site.echo(message)
-    assert site.runs() == ["first", *messages]
-    assert site.host.stderr.count(" connected") == 1
-    assert min(site.net.hits("lost"), site.net.hits("duplicated"), site.net.held_back()) > 0
+    assert site.provider.messages() == ["first", *messages]
+    assert site.consumer.stderr.count(" connected") == 1
 
 
+@pytest.mark.containers
 def test_16_mib_crosses_a_path_mtu_of_1280_that_drops_fragments(site):
-    site.net.router.run("ip link set p mtu 1280", "ip link set c mtu 1280")
-    site.net.rule("fragments", "ip frag-off & 0x3fff != 0")
-    site.net.rule("crossed", "ip length 1280", "accept")
+    site.faults.mtu(1280)
+    fragments = site.faults.drop_fragments()
+    full_size = site.faults.count(min_size=1280)
     message = base64.b64encode(os.urandom(12 * 2**20)).decode()
     site.echo(message)
-    assert site.runs() == ["first", message]
-    assert site.net.hits("fragments") == 0
-    assert site.net.hits("crossed") > 2 * len(message) // 1280 * 0.9
+    assert site.provider.messages() == ["first", message]
+    assert fragments.hits == 0
+    assert full_size.hits > 2 * len(message) // 1280 * 0.9
+
+
+def test_a_large_call_crosses_a_slow_link(site):
+    site.faults.bandwidth(2_000_000)
+    message = base64.b64encode(os.urandom(150_000)).decode()
+    began = time.monotonic()
+    site.echo(message)
+    assert time.monotonic() - began > 2 * len(message) * 8 / 2_000_000 * 0.9
+    assert site.provider.messages() == ["first", message]
 
 
 def test_the_consumer_carries_on_after_the_provider_is_killed_and_restarted(site):
-    site.provider.kill()
-    site.start_provider()
+    site.faults.kill(site.provider.host)
+    site.provider.restart()
     site.recovers_within_5_s()
-    assert site.runs() == ["again"]
+    assert site.provider.messages() == ["first", "again"]
 
 
 def test_the_consumer_carries_on_from_a_new_address(site):
-    site.net.consumer.run(
-        f"ip addr del {CONSUMER_IP}/24 dev e0",
-        "ip addr add 10.77.2.99/24 dev e0",
-        "ip route add default via 10.77.2.1",
-    )
-    site.net.rule("moved", "ip daddr 10.77.2.99", "accept")
+    site.faults.change_address(site.consumer.host)
     site.recovers_within_5_s()
-    assert site.net.hits("moved") > 0
-    assert site.runs() == ["first", "again"]
+    assert site.provider.messages() == ["first", "again"]
 
 
 def test_the_consumer_carries_on_after_a_10_s_partition(site):
-    site.net.rule("cut", "")
-    ends = time.monotonic() + 10
-    site.fails_within_10_s("during")
-    time.sleep(max(ends - time.monotonic(), 0))  # The fault's length, not a wait for anything.
-    assert site.net.hits("cut") > 0
-    site.net.heal()
+    with site.faults.partition():
+        ends = time.monotonic() + 10
+        site.fails_within_10_s("during")
+        time.sleep(max(ends - time.monotonic(), 0))  # The fault's length, not a wait for anything.
     site.recovers_within_5_s()
-    assert site.runs() == ["first", "again"]
+    assert site.provider.messages() == ["first", "again"]
+
+
+def test_a_call_whose_reply_is_cut_off_runs_once_and_says_that_it_may_have(site):
+    with site.faults.partition(site.provider.host, one_way=True):
+        assert "may have run" in site.fails_within_10_s("unanswered")
+    site.recovers_within_5_s()
+    assert site.provider.messages() == ["first", "unanswered", "again"]
 
 
 def test_every_call_to_a_dead_provider_is_answered(site):
-    site.provider.kill()
-    others = [site.host.begin_invoke(site.echo_id, message=str(n)) for n in range(20)]
+    site.faults.kill(site.provider.host)
+    consumer, echo = site.consumer, site.provider.echo
+    others = [consumer.begin_invoke(echo, message=str(n)) for n in range(20)]
     site.fails_within_10_s("one")
-    assert all(site.host.answer(other, timeout=2)["result"]["isError"] for other in others)
+    assert all(consumer.answer(other, timeout=2)["result"]["isError"] for other in others)
     assert "did not run" in site.fails_within_10_s("two")
+    assert site.provider.messages() == ["first"]

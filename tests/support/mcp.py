@@ -139,18 +139,13 @@ class Provider(Running):
         return read_lines(self._record)
 
 
-class Host(Running):
-    """A raw MCP host on a running `mcp serve`."""
+class Conversation:
+    """The host's side of MCP. A subclass gives `write(data)`, `next(timeout)` and `stderr`."""
 
-    def __init__(self, cli, argv, log):
-        super().__init__(cli, argv, log)
+    def __init__(self):
         self._ids = itertools.count(1)
         self.unclaimed = []
         """Messages that were read while waiting for another."""
-
-    def write(self, data):
-        self.process.stdin.write(data)
-        self.process.stdin.flush()
 
     def send(self, **message):
         self.write(json.dumps({"jsonrpc": "2.0", **message}, ensure_ascii=False).encode() + b"\n")
@@ -204,6 +199,18 @@ class Host(Running):
 
     def pinned_tools(self):
         return self.request("tools/list")["result"]["tools"][5:]
+
+
+class Host(Running, Conversation):
+    """A raw MCP host on a running `mcp serve`."""
+
+    def __init__(self, cli, argv, log):
+        Running.__init__(self, cli, argv, log)
+        Conversation.__init__(self)
+
+    def write(self, data):
+        self.process.stdin.write(data)
+        self.process.stdin.flush()
 
     def finish(self):
         """End the input, and return every message that has not been claimed."""

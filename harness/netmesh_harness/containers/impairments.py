@@ -1,0 +1,115 @@
+"""The commands that apply a rule to the packets for one receiver, count them, and lift it.
+
+A NAT hides who sent a packet. So the sender's router writes the sender's number in the DSCP field,
+the rules at the receiver's router match on it, and that router clears it again.
+"""
+
+from dataclasses import dataclass
+
+from netmesh_harness.backend import SLOW_LANE, Effect, Rule
+from netmesh_harness.containers.layout import Place, nft, within
+
+_FORWARD = "forward priority 0"
+_AFTER_NAT = "prerouting priority -50"
+_BEFORE_REASSEMBLY = "prerouting priority -450"
+
+
+def preparation(at: Place) -> list[str]:
+    """Needed once for each host before the first rule. Until then, links run at full speed."""
+    return [
+        # With offloads, a router would see a whole train of packets as one.
+        within(at.name, "ethtool -K eth0 tx-udp-segmentation off tso off gso off >/dev/null"),
+        within(at.router, f"tc qdisc add dev {at.name} root handle 1: htb"),
+        nft(
+            at.router,
+            f"""table ip {at.name} {{
+                chain sent {{
+                    type filter hook prerouting priority -150
+                    iifname {at.name} ip dscp set {at.number}
+                }}
+                chain received {{
+                    type filter hook postrouting priority 150
+                    oifname {at.name} ip dscp set 0
+                }}
+            }}""",
+        ),
+    ]
+
+
+@dataclass(frozen=True)
+class Impairment:
+    rule: Rule
+    serial: int
+    senders: list[Place]
+    receiver: Place
+
+    @property
+    def _table(self) -> str:
+        return f"rule{self.serial}_{self.receiver.name}"
+
+    @property
+    def _namespace(self) -> str:
+        # Routers make fragments after their last hook, so only the receiver sees them all.
+        fragments = self.rule.effect is Effect.DROP_FRAGMENTS
+        return self.receiver.name if fragments else self.receiver.router
+
+    def apply(self) -> list[str]:
+        hook, statement = self._statement()
+        table = f"""table ip {self._table} {{
+            counter hits {{}}
+            chain apply {{ type filter hook {hook}; {statement}; }}
+        }}"""
+        return [*self._shape(), *self._narrow(int(self.rule.amount)), nft(self._namespace, table)]
+
+    def count(self) -> str:
+        """Prints nftables' JSON, on one line."""
+        return within(self._namespace, f"nft --json list counter ip {self._table} hits")
+
+    def lift(self) -> list[str]:
+        return [nft(self._namespace, f"delete table ip {self._table}"), *self._narrow(0)]
+
+    def _statement(self) -> tuple[str, str]:
+        to, amount, hit = self.receiver, self.rule.amount, "counter name hits"
+        senders = ", ".join(str(sender.number) for sender in self.senders)
+        pair = f"oifname {to.name} ip dscp {{ {senders} }}"
+        udp = f"{pair} meta l4proto udp"
+        # A share of 100% must still name a number that the generator can give.
+        some = f"{udp} numgen random mod 10000 <= {round(amount * 100) - 1}"
+        lane = f"meta priority set 1:{self.serial:x}"
+        match self.rule.effect:
+            case Effect.PARTITION:
+                return _FORWARD, f"{pair} {hit} drop"
+            case Effect.BLOCK_UDP:
+                return _FORWARD, f"{udp} {hit} drop"
+            case Effect.LOSS:
+                return _FORWARD, f"{some} {hit} drop"
+            case Effect.DUPLICATION:
+                # After the other rules, so that a copy is no way around them.
+                return "forward priority 10", f"{some} {hit} dup to ip daddr device {to.name}"
+            case Effect.REORDERING:
+                return _FORWARD, f"{some} {hit} {lane}"
+            case Effect.BANDWIDTH:
+                return _FORWARD, f"{pair} {hit} {lane}"
+            case Effect.COUNT:
+                return "forward priority 20", f"{pair} ip length >= {amount:.0f} {hit}"
+            case Effect.MTU:
+                return _AFTER_NAT, f"ip daddr {to.subnet}.0/24 ip length > {amount:.0f} {hit}"
+            case Effect.DROP_FRAGMENTS:
+                return _BEFORE_REASSEMBLY, f"ip frag-off & 0x3fff != 0 {hit} drop"
+
+    def _shape(self) -> list[str]:
+        """Without netem, a slow class that some packets take is what lets others overtake."""
+        rates = {Effect.REORDERING: SLOW_LANE, Effect.BANDWIDTH: self.rule.amount}
+        if self.rule.effect not in rates:
+            return []
+        rate = int(rates[self.rule.effect])
+        burst = 1 if self.rule.effect is Effect.REORDERING else max(rate // 8 // 100, 1600)
+        lane = f"dev {self.receiver.name} parent 1: classid 1:{self.serial:x}"
+        limit = f"rate {rate}bit burst {burst} cburst {burst} quantum 1514"
+        return [within(self.receiver.router, f"tc class add {lane} htb {limit}")]
+
+    def _narrow(self, mtu: int) -> list[str]:
+        if self.rule.effect is not Effect.MTU:
+            return []
+        to, limit = self.receiver, f"mtu lock {mtu}" if mtu else ""
+        return [within(to.router, f"ip route replace {to.subnet}.0/24 dev {to.name} {limit}")]
