@@ -153,6 +153,8 @@ class Child:
 
     def _receive_answer(self, message: Message) -> None:
         if failure := message.error:
+            if message.id is None or message.id is UNSET:
+                log.warning("the server could not read a request: %.200s", failure.message)
             self._settle(message.id, JsonRpcError(failure.code, failure.message, failure.data))
         elif message.result:
             self._settle(message.id, message.result)

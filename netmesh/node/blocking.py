@@ -13,10 +13,11 @@ from functools import partial
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
+from netmesh.base.address import HostPort
 from netmesh.base.loops import new_event_loop
 from netmesh.base.tasks import start_task, stop_tasks
 from netmesh.crypto.identity import Identity
-from netmesh.node.mesh import Mesh
+from netmesh.node.mesh import Mesh, Stats
 from netmesh.rpc.access import Access
 from netmesh.rpc.peer import Peer
 from netmesh.rpc.stream import Stream
@@ -88,6 +89,14 @@ class _LoopThread:
             if self._accepting:
                 self._loop.call_soon_threadsafe(callback)
             return self._accepting
+
+
+def _contained(handler: Callable[[Any], T], argument: object) -> T:
+    """Run a handler, and keep from the event loop what would stop it or get lost in it."""
+    try:
+        return handler(argument)
+    except (SystemExit, KeyboardInterrupt, GeneratorExit, StopIteration) as error:
+        raise RuntimeError(f"the handler raised {type(error).__name__}") from error
 
 
 class BlockingStream:
@@ -176,6 +185,22 @@ class BlockingMesh:
     def contact(self) -> Contact:
         return self._mesh.contact
 
+    @property
+    def metrics_address(self) -> HostPort | None:
+        return self._mesh.metrics_address
+
+    @property
+    def stats(self) -> Stats:
+        return self._thread.do(lambda: self._mesh.stats)
+
+    @property
+    def unready(self) -> str | None:
+        return self._mesh.unready
+
+    @unready.setter
+    def unready(self, reason: str | None) -> None:
+        self._mesh.unready = reason
+
     def serve(
         self, name: str, handler: Callable[[bytes], bytes], *, access: Access = Access.OWNER
     ) -> None:
@@ -204,5 +229,5 @@ class BlockingMesh:
         return self._running
 
     def _on_worker(self, handler: Callable[[Any], T], argument: object) -> Awaitable[T]:
-        run = partial(contextvars.copy_context().run, handler, argument)
+        run = partial(contextvars.copy_context().run, _contained, handler, argument)
         return asyncio.get_running_loop().run_in_executor(self._workers, run)

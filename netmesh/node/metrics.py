@@ -96,7 +96,7 @@ def _queues(switchboard: Switchboard) -> Iterator[Metric]:
     depths = {
         "handlers_running": sum(len(link.handlers.running) for link in links),
         "calls_in_flight": sum(len(link.calls.replies) + len(link.calls.streams) for link in links),
-        "calls_waiting": sum(link.watcher.calls_waiting for link in links if link.watcher),
+        "calls_waiting": switchboard.calls_waiting,
         "socket_backlog": switchboard.driver.socket.backlog,
     }
     yield gauge("queue_depth", "Items in each queue.", depths, "queue")

@@ -23,11 +23,15 @@ class RpcError(NetMeshError):
     If `may_have_run` is false the handler certainly did not run, and the call is safe to repeat.
     """
 
-    def __init__(self, status: int, message: str, may_have_run: bool = True) -> None:
+    transient = False
+    """The provider's gate refused because it is starting or stopping."""
+
+    def __init__(self, status: int, message: object, may_have_run: bool = True) -> None:
         if not 0 < status <= 0xFFFF:
             raise ValueError("an error's status is from 0x0001 to 0xFFFF")
+        message = str(message)
         super().__init__(status, message, may_have_run)
-        self.status: int = next((known for known in Status if known == status), status)
+        self.status: int = next((known for known in Status if known == status), int(status))
         self.message = message
         self.may_have_run = may_have_run
         self.exit_code = _EXIT_CODES.get(status, ExitCode.SDK)
@@ -43,7 +47,9 @@ class RpcError(NetMeshError):
     @classmethod
     def from_frame(cls, frame: Reply | Refusal) -> Self:
         message = frame.body[:MAX_INLINE_BODY].decode(errors="replace")
-        return cls(frame.status or Status.INTERNAL, message, isinstance(frame, Reply))
+        error = cls(frame.status or Status.INTERNAL, message, isinstance(frame, Reply))
+        error.transient = isinstance(frame, Refusal) and frame.transient
+        return error
 
     @classmethod
     def too_large(cls, what: str, size: int, *, may_have_run: bool) -> Self:
@@ -57,9 +63,9 @@ class Refused(RpcError):
     Any other RpcError, such as one from a call that the handler made, counts as having run.
     """
 
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: object) -> None:
         super().__init__(status, message, may_have_run=False)
-        self.args = (status, message)
+        self.args = (status, self.message)
 
 
 def checked_body(body: bytes, what: str, *, may_have_run: bool) -> bytes:

@@ -21,9 +21,15 @@ class _Service(NamedTuple):
     streams: bool
 
 
-def check_name(service: str) -> None:
+def checked_name(service: str) -> str:
+    """The name as a plain string, which is all that a frame can hold."""
+    if type(service) is not str:
+        if not isinstance(service, str):
+            raise TypeError(f"a service's name must be a str, not {type(service).__name__}")
+        service = "".join(service)
     if not 0 < len(service if service.isascii() else service.encode()) <= MAX_SERVICE_NAME:
         raise UsageError(f"a service's name must be 1 to {MAX_SERVICE_NAME} bytes long")
+    return service
 
 
 class Gate:
@@ -81,7 +87,7 @@ class Gate:
         )
 
     def _add(self, name: str, service: _Service) -> None:
-        check_name(name)
+        name = checked_name(name)
         if not isinstance(service.access, Access) or not callable(service.handler):
             raise TypeError("a service needs an async function, and an Access for `access`")
         if name in self._services:

@@ -26,6 +26,8 @@ _log = logging.getLogger(__name__)
 
 _MAX_RUNNING = 2 * MAX_CALLS
 """Above the caller's own limit, since a cancelled handler takes a moment to stop."""
+_MAX_UNREAD_REFUSALS = 250_000
+"""In a row, with no let-up in what the caller has left unacknowledged."""
 _HOLDING_TOO_MUCH = "the provider is holding too much for this caller"
 
 
@@ -46,7 +48,7 @@ class Handlers:
         self._cancelled_early: BoundedDict[int, None] = BoundedDict(MAX_CALLS)
         """A cancellation can overtake its call."""
         self._request_sizes: dict[int, int] = {}
-        self._request_bytes = 0
+        self._request_bytes = self._unread_refusals = 0
         self._uncounted = 0
         """What streams have received since their unread items were last summed."""
         self._loop = driver.loop
@@ -112,9 +114,12 @@ class Handlers:
                 raise RpcError(Status.BACKPRESSURE, _HOLDING_TOO_MUCH)
         except RpcError as error:
             self._gate.refusals[error.status] += 1
-            if self._batcher.held > 2 * MAX_HELD_BYTES:
+            backed_up = self._batcher.held > MAX_HELD_BYTES
+            self._unread_refusals = self._unread_refusals + 1 if backed_up else 0
+            if self._unread_refusals > _MAX_UNREAD_REFUSALS:
                 raise ProtocolError("calls keep coming while the answers go unread") from None
-            self._batcher.send(Refusal(frame.call, error.body, error.status))
+            transient = error.status == Status.UNREACHABLE
+            self._batcher.send(Refusal(frame.call, error.body, error.status, transient))
             return None
         return handler
 
@@ -156,7 +161,7 @@ class Handlers:
             _log.exception("the handler of %r failed", frame.service)
             status, body = Status.HANDLER_ERROR, b"the handler failed; see the provider's log"
         call = frame.call
-        if self._tallies is not None:
+        if self._tallies is not None and not frame.service.startswith("netmesh."):
             outcome = self._stopped.get(call, status)
             self._tallies[frame.service].add(outcome, self._clock() - arrived)
         if call not in self._stopped:

@@ -22,9 +22,6 @@ _log = logging.getLogger(__name__)
 class Watcher(Protocol):
     """The peer that dialed a link."""
 
-    @property
-    def calls_waiting(self) -> int: ...
-
     def link_changed(self) -> None:
         """It has answered a probe, or closed."""
 

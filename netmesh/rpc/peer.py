@@ -9,7 +9,7 @@ from math import inf
 from netmesh.base.errors import ConnectError
 from netmesh.base.limits import MAX_CALLS, MAX_MESSAGE, RECONNECT_TIMEOUT
 from netmesh.rpc.errors import RpcError, checked_body
-from netmesh.rpc.gate import check_name
+from netmesh.rpc.gate import checked_name
 from netmesh.rpc.link import Link
 from netmesh.rpc.slots import Slots
 from netmesh.rpc.stream import Stream
@@ -58,7 +58,7 @@ class Peer:
         """
         if type(request) is not bytes or len(request) > MAX_MESSAGE:
             request = checked_body(request, "request", may_have_run=False)
-        check_name(service)
+        service = checked_name(service)
         slots, status = self._slots, 0
         began = now = self._clock()
         try:
@@ -75,10 +75,12 @@ class Peer:
                     link.calls.cancel(call)
                     raise
                 except RpcError as error:
-                    # A provider that is stopping or starting refuses, so it is safe to ask again.
-                    restarting = error.status == Status.UNREACHABLE and not error.may_have_run
-                    if not restarting or self._clock() > began + RECONNECT_TIMEOUT:
+                    waited = self._clock() + _RETRY_PAUSE - began
+                    if not error.transient or waited > RECONNECT_TIMEOUT:
                         raise
+                    if timeout is not None and waited >= timeout:
+                        message = f"no time is left, and {error.message}"
+                        raise RpcError(Status.TIMEOUT, message, may_have_run=False) from None
                 finally:
                     slots.give_back()
                 await asyncio.sleep(_RETRY_PAUSE)
@@ -97,7 +99,7 @@ class Peer:
         Leaving the block cancels the handler, unless the last thing done was to send: then the
         stream is finished, so that what was sent is not lost.
         """
-        check_name(service)
+        service = checked_name(service)
         link, time_left = await self._wait_for_slot(self._clock(), timeout)
         call, stream = link.calls.open(service, time_left)
         try:
@@ -112,10 +114,6 @@ class Peer:
     @property
     def is_closed(self) -> bool:
         return self._closed or self._switchboard.is_closed
-
-    @property
-    def calls_waiting(self) -> int:
-        return len(self._slots.waiting)
 
     def close(self) -> None:
         """End the connection for good. Calls in progress fail."""
@@ -145,6 +143,7 @@ class Peer:
         left = inf if timeout is None else began + timeout - now
         if not left > 0:
             raise self._too_late()
+        self._switchboard.calls_waiting += 1
         try:
             async with asyncio.timeout(None if left == inf else left):
                 await self._slots.take()
@@ -155,6 +154,8 @@ class Peer:
                     raise
         except TimeoutError:
             raise self._too_late() from None
+        finally:
+            self._switchboard.calls_waiting -= 1
         return link, max(now + left - self._clock(), 0.001)
 
     def _too_late(self) -> RpcError:
@@ -177,7 +178,8 @@ class Peer:
         return link if quiet < min(_QUIET_ROUND_TRIPS * round_trip, _QUIET_AT_MOST) else None
 
     async def _until_live(self, began: float) -> Link:
-        while (link := self._live_link(self._clock())) is None:
+        asked_at = self._clock()  # Any answer since then will do, however slow our own loop is.
+        while (link := self._live_link(asked_at)) is None:
             if self.is_closed:
                 raise RpcError(Status.UNREACHABLE, "the peer is closed", may_have_run=False)
             # A call that queued for a slot behind a healthy peer's work has not been waiting on it.

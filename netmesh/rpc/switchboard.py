@@ -33,6 +33,8 @@ class Switchboard:
     ) -> None:
         self.links: dict[Connection, Link] = {}
         self.is_closed = False
+        self.calls_waiting = 0
+        """For a slot or a connection."""
         self.gate = gate
         self.meters = meters
         self._context = contextvars.copy_context()

@@ -48,6 +48,8 @@ class Refusal(Frame, tag=3):
     """The handler did not run and never will. The body is a message."""
 
     status: _Status
+    transient: bool = False
+    """The provider is starting or stopping, so the caller should ask again."""
 
 
 class Cancel(Frame, tag=4):

@@ -118,3 +118,16 @@ def test_a_psk_of_the_wrong_shape_is_refused_unshown():
 
 def test_every_public_name_loads():
     assert [getattr(netmesh, name).__name__ for name in netmesh.__all__] == netmesh.__all__
+
+
+@pytest.mark.parametrize("error", [SystemExit, KeyboardInterrupt, StopIteration, GeneratorExit])
+def test_no_exception_of_a_handler_stops_the_node(error):
+    def fail(_):
+        raise error
+
+    with BlockingMesh(bind="127.0.0.1:0", psk=os.urandom(32)) as mesh:
+        mesh.serve("fail", fail)
+        with pytest.raises(RpcError) as failure:
+            mesh.connect(mesh.contact).call("fail", timeout=30)
+        assert failure.value.status == Status.HANDLER_ERROR
+        assert mesh.stats.connections == 2

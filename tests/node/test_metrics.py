@@ -142,3 +142,15 @@ async def test_a_taken_address_is_an_error_that_names_it(nodes):
     with pytest.raises(ConnectError, match=f"metrics address {taken}: Address already in use"):
         async with Mesh(psk=PSK, metrics_addr=taken):
             pass
+
+
+async def test_calls_that_wait_for_a_lost_provider_are_counted(nodes):
+    provider, caller, peer = nodes
+    await provider.__aexit__()
+    while caller.stats.connections:
+        await scrape(caller)
+    waiting = asyncio.gather(*(peer.call("echo") for _ in range(3)), return_exceptions=True)
+    assert (await scrape(caller))["queue_depth", "calls_waiting"] == 3
+    peer.close()
+    await waiting
+    assert (await scrape(caller))["queue_depth", "calls_waiting"] == 0

@@ -203,3 +203,53 @@ async def test_a_closed_peer_fails_its_calls(world):
     assert await call == (Status.UNREACHABLE, True)
     assert await failure(peer.call("echo")) == (Status.UNREACHABLE, False)
     await world.until(lambda: world.cancelled, within=0.01)
+
+
+@simulated
+async def test_a_refusal_behind_large_replies_spoils_no_other_call(world, monkeypatch):
+    monkeypatch.setattr(handlers, "MAX_HELD_BYTES", 100_000)
+    peer = await world.start()
+    world.provider.serve("big", lambda _: asyncio.sleep(1, bytes(100_000)), access=Access.PUBLIC)
+    world.faults.rate = 1e6
+    large = asyncio.gather(*(peer.call("big") for _ in range(10)))
+    await asyncio.sleep(1.1)
+    with pytest.raises(RpcError) as failure:
+        await peer.call("echo")
+    assert (failure.value.status, failure.value.may_have_run) == (Status.BACKPRESSURE, False)
+    assert await large == [bytes(100_000)] * 10
+
+
+@pytest.mark.parametrize("kind", [RpcError, Refused])
+@pytest.mark.parametrize("status", [0x8100, Status.UNREACHABLE])
+@simulated
+async def test_any_error_of_a_handler_is_answered_once(world, kind, status):
+    async def fail(request):
+        world.runs[request] += 1
+        raise kind(status, OSError("the database is down"))
+
+    peer = await world.start()
+    world.provider.serve("fail", fail, access=Access.PUBLIC)
+    with pytest.raises(RpcError, match="the database is down"):
+        await peer.call("fail")
+    assert world.runs == {b"": 1}
+
+
+@simulated
+async def test_a_name_of_the_wrong_type_spoils_no_other_call(world):
+    peer = await world.start()
+    with pytest.raises(TypeError, match="must be a str"):
+        await peer.call(b"echo")
+    assert await peer.call(type("Name", (str,), {})("echo"), b"hello") == b"hello"
+
+
+@simulated
+async def test_half_of_a_repeated_burst_goes_ahead_of_the_rest(world):
+    peer = await world.start()
+
+    async def burst():
+        sent = world.record()
+        requests = [b"%d" % number for number in range(40)]
+        assert await asyncio.gather(*(peer.call("echo", each) for each in requests)) == requests
+        return sum(len(datagram) > 150 and to[1] == 7700 for datagram, _, to in sent)
+
+    assert [await burst(), await burst()] == [1, 2]
