@@ -7,6 +7,7 @@
 
 x-hardened: &hardened
   image: netmesh/loadtest:latest
+  pull_policy: never
   read_only: true
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]

@@ -5,6 +5,7 @@ locust: see `locust -f loadtests/locustfile.py --help`.
 """
 
 import argparse
+import signal
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -42,6 +43,17 @@ def _stages(users: list[str], chosen: argparse.Namespace) -> Iterator[tuple[str,
             yield name, [user]
 
 
+def _run(command: list[str]) -> int:
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL) as locust:
+        try:
+            return locust.wait()
+        except KeyboardInterrupt:
+            locust.wait()  # It has had the Ctrl-C too, and is writing its reports.
+            raise
+        finally:
+            locust.terminate()
+
+
 def main(arguments: list[str]) -> int:
     users = [word for word in arguments if word in _USERS] or list(_USERS)
     passed_on = [word for word in arguments if word not in _USERS]
@@ -53,7 +65,7 @@ def main(arguments: list[str]) -> int:
             print(f"\n== {name}", flush=True)
             reports = f"--reports={Path(chosen.reports, name)}"
             command = [*launch.locust(), *_DEFAULTS, *target, *passed_on, reports, *flags]
-            status = subprocess.run(command, stdin=subprocess.DEVNULL).returncode
+            status = _run(command)
             if status == UsageError.exit_code:
                 return status
             if status:
@@ -64,6 +76,7 @@ def main(arguments: list[str]) -> int:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     try:
         sys.exit(main(sys.argv[1:]))
     except ChildError as error:
