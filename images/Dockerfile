@@ -19,9 +19,8 @@ RUN sh images/install.sh / runtime \
 FROM dependencies AS application
 COPY README.md LICENSE-* ./
 COPY netmesh netmesh
-# The harness is a test tool, so the wheel gets an empty directory in its place.
-RUN mkdir harness \
-    && /opt/pip/bin/pip wheel --no-deps --no-build-isolation --wheel-dir dist . \
+# harness/ is a test tool, so it is not copied and this wheel lacks it.
+RUN /opt/pip/bin/pip wheel --no-deps --no-build-isolation --wheel-dir dist . \
     && /opt/pip/bin/pip --python /opt/netmesh/venv/bin/python install --root /layer \
         --no-deps --no-warn-script-location dist/*.whl
 
@@ -45,7 +44,7 @@ ENV PATH=/opt/netmesh/venv/bin:$PATH \
 USER 10001:10001
 VOLUME /var/lib/netmesh
 # No start period: during one, Engine 25 and later check only every five seconds.
-HEALTHCHECK --interval=1s --timeout=3s --retries=15 CMD ["netmesh-healthcheck"]
+HEALTHCHECK --interval=1s --timeout=3s --retries=10 CMD ["netmesh-healthcheck"]
 # dumb-init reaps orphans, and leaves it to the main process to stop its own children.
 ENTRYPOINT ["dumb-init", "--single-child", "--", "netmesh-entrypoint"]
 COPY --from=application /layer /
