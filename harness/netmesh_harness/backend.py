@@ -32,6 +32,10 @@ class Rule:
     amount: float = 0
     """Percent, bits per second, or bytes of an IP packet."""
 
+    def stage(self) -> int:
+        """Later stages see only what earlier ones let through."""
+        return {Effect.DUPLICATION: 1, Effect.COUNT: 2}.get(self.effect, 0)
+
 
 @dataclass(frozen=True)
 class Launch:

@@ -39,7 +39,7 @@ class Host:
     nat: Nat | None = None
     """Short for a network of this host alone, with that NAT."""
     image: str | None = None
-    """Needs `sh`, `cat`, `mkdir` and `sleep`. Local processes use the test's own `PATH` instead."""
+    """Needs `sh` and coreutils or BusyBox. Local processes use the test's own `PATH` instead."""
     files: Mapping[str, Path] = field(default_factory=dict)
     """Local files or directories, by their paths in the host's home."""
     status: Sequence[str] = ()

@@ -15,7 +15,6 @@ import queue
 import subprocess
 import sys
 import threading
-import time
 from pathlib import Path
 
 import psutil
@@ -23,6 +22,7 @@ import psutil
 from netmesh.base.ids import format_id
 from netmesh.store.identity_file import IdentityFile
 from netmesh.store.pins import PinStore
+from netmesh_harness import until as until
 from tests.support.cli import PSK, Cli
 
 SERVER = [sys.executable, "-S", str(Path(__file__).with_name("mcp_server.py"))]
@@ -31,15 +31,6 @@ MODERN_META = {
     "io.modelcontextprotocol/clientCapabilities": {},
 }
 PATIENCE = 30
-
-
-def until(condition, timeout=PATIENCE):
-    """Return the first true value of `condition()`."""
-    deadline = time.monotonic() + timeout
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.01)
-    return value
 
 
 def read_lines(path):

@@ -79,8 +79,8 @@ class Engine:
                     return container.start().get_container_id()
                 except docker.errors.APIError as error:
                     raise HarnessError(
-                        f"cannot start {name} from {image}: {error.explanation}; a host's image "
-                        "needs `sh` and `sleep`, and the engine must allow privileged containers"
+                        f"cannot start {name} from {image}: {error.explanation}; an image needs "
+                        "`sh`, and the engine must grant the routers NET_ADMIN and SYS_ADMIN"
                     ) from None
 
         with _without_ryuk(), ThreadPoolExecutor() as pool:

@@ -1,7 +1,7 @@
 """A host as a locked-down container, with its home on a volume.
 
-One more container, the only privileged one, holds the routers and reaches into the hosts' network
-namespaces. None of them has a route out.
+One more container holds the routers. It alone has capabilities, and it is handed the hosts' network
+namespaces to wire them. None of them has a route out.
 """
 
 import io
@@ -13,13 +13,15 @@ import docker.errors
 from docker.types import Mount
 
 from netmesh_harness.backend import Launch
+from netmesh_harness.containers import layout
 from netmesh_harness.containers.engine import Engine
 from netmesh_harness.containers.execution import Execution
 from netmesh_harness.errors import CheckFailed, HarnessError
 from netmesh_harness.settings import Settings
 from netmesh_harness.topology import Topology
 
-_HOME = "/home/lab"
+_VOLUME = "/lab"
+_HOME = f"{_VOLUME}/home"
 _ROUTERS = "_routers"
 
 
@@ -31,8 +33,6 @@ class ContainerHosts:
         self._lab = secrets.token_hex(4)
         self._ids: dict[str, str] = {}
         self._executions: list[Execution] = []
-        self.pids: dict[str, int] = {}
-        """Of each host's first process, as the routers' container sees it."""
 
     def start(self, topology: Topology) -> None:
         self._engine.sweep()
@@ -48,20 +48,26 @@ class ContainerHosts:
             network_image, f"run `python -m netmesh_harness build --tag {network_image}`"
         )
         wanted = {name: (image, _host_options(name)) for name, image in images.items()}
-        wanted[_ROUTERS] = (network_image, {"privileged": True, "pid_mode": "host"})
         self._ids = self._engine.start(self._lab, wanted)
-        for name, image in images.items():
-            self.pids[name] = self._state(name)["Pid"]
-            if not self.pids[name]:
-                raise HarnessError(f"{name} stopped at once; its image {image} needs `sleep`")
+        namespaces = {layout.place(topology, name).name: self._settle(name) for name in images}
+        routers = {_ROUTERS: (network_image, _router_options(namespaces))}
+        self._ids |= self._engine.start(self._lab, routers)
 
-    def claim_homes(self) -> list[str]:
-        """Commands that give each home to its image's user, whoever that is."""
-        return [
-            f"chown --reference=/proc/{pid} /proc/{pid}/root{_HOME}; "
-            f"chmod 700 /proc/{pid}/root{_HOME}"
-            for pid in self.pids.values()
-        ]
+    def _settle(self, host: str) -> str:
+        """Make the home, for whoever the image's user is. Returns the network namespace's file."""
+        container = self._ids[host]
+        try:
+            ids = Execution(self._api, container, ["sh", "-c", "id -u && id -g"]).finish()[1]
+            home = tarfile.TarInfo(_HOME.removeprefix(f"{_VOLUME}/"))
+            home.type, home.mode = tarfile.DIRTYPE, 0o700
+            home.uid, home.gid = map(int, ids.split())
+            self._api.put_archive(container, _VOLUME, home.tobuf())
+        except (docker.errors.APIError, ValueError) as error:
+            raise HarnessError(
+                f"cannot make the home of {host}: {error}; its image needs `id` and `sleep`, "
+                "and the engine needs room for a volume"
+            ) from None
+        return str(self._api.inspect_container(container)["NetworkSettings"]["SandboxKey"])
 
     def administer(self, *commands: str) -> str:
         """Run shell commands in the routers' container."""
@@ -98,7 +104,7 @@ class ContainerHosts:
 
     def freeze(self, host: str, frozen: bool) -> None:
         (self._api.pause if frozen else self._api.unpause)(self._ids[host])
-        if self._state(host)["Paused"] != frozen:
+        if self._api.inspect_container(self._ids[host])["State"]["Paused"] != frozen:
             raise CheckFailed(f"the engine did not {'pause' if frozen else 'resume'} {host}")
 
     def close(self) -> None:
@@ -109,9 +115,6 @@ class ContainerHosts:
                 execution.close()
             self._engine.close()
 
-    def _state(self, host: str) -> Any:
-        return self._api.inspect_container(self._ids[host])["State"]
-
 
 def _host_options(name: str) -> dict[str, Any]:
     return {
@@ -119,5 +122,15 @@ def _host_options(name: str) -> dict[str, Any]:
         "read_only": True,
         "cap_drop": ["ALL"],
         "security_opt": ["no-new-privileges"],
-        "mounts": [Mount(_HOME, None), Mount("/tmp", None, "tmpfs", tmpfs_mode=0o1777)],
+        "mounts": [Mount(_VOLUME, None), Mount("/tmp", None, "tmpfs", tmpfs_mode=0o1777)],
+    }
+
+
+def _router_options(namespaces: dict[str, str]) -> dict[str, Any]:
+    return {
+        "cap_drop": ["ALL"],
+        "cap_add": ["NET_ADMIN", "SYS_ADMIN"],
+        # Docker's default profile forbids mounts, and a named namespace is one.
+        "security_opt": ["apparmor=unconfined"],
+        "mounts": [Mount(f"/run/netns/{name}", file, "bind") for name, file in namespaces.items()],
     }

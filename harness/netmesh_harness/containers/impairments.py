@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from netmesh_harness.backend import SLOW_LANE, Effect, Rule
 from netmesh_harness.containers.layout import Place, nft, within
 
-_FORWARD = "forward priority 0"
 _AFTER_NAT = "prerouting priority -50"
 _BEFORE_REASSEMBLY = "prerouting priority -450"
 
@@ -53,6 +52,16 @@ class Impairment:
         fragments = self.rule.effect is Effect.DROP_FRAGMENTS
         return self.receiver.name if fragments else self.receiver.router
 
+    @property
+    def _rate(self) -> int:
+        """Of its slow lane, or 0 if it has none."""
+        rates = {Effect.REORDERING: SLOW_LANE, Effect.BANDWIDTH: int(self.rule.amount)}
+        return rates.get(self.rule.effect, 0)
+
+    @property
+    def _lane(self) -> str:
+        return f"dev {self.receiver.name} classid 1:{self.serial:x}"
+
     def apply(self) -> list[str]:
         hook, statement = self._statement()
         table = f"""table ip {self._table} {{
@@ -62,36 +71,41 @@ class Impairment:
         return [*self._shape(), *self._narrow(int(self.rule.amount)), nft(self._namespace, table)]
 
     def count(self) -> str:
-        """Prints nftables' JSON, on one line."""
-        return within(self._namespace, f"nft --json list counter ip {self._table} hits")
+        """Prints a word and a number. A slow lane counts only the packets that it held back."""
+        if self._rate:
+            return within(
+                self._namespace, f"tc -s class show {self._lane} | grep -o 'overlimits [0-9]*'"
+            )
+        listing = nft(self._namespace, f"list counter ip {self._table} hits")
+        return f"{listing} | grep -o 'packets [0-9]*'"
 
     def lift(self) -> list[str]:
         return [nft(self._namespace, f"delete table ip {self._table}"), *self._narrow(0)]
 
     def _statement(self) -> tuple[str, str]:
         to, amount, hit = self.receiver, self.rule.amount, "counter name hits"
+        forward = f"forward priority {self.rule.stage()}"
         senders = ", ".join(str(sender.number) for sender in self.senders)
         pair = f"oifname {to.name} ip dscp {{ {senders} }}"
         udp = f"{pair} meta l4proto udp"
         # A share of 100% must still name a number that the generator can give.
         some = f"{udp} numgen random mod 10000 <= {round(amount * 100) - 1}"
-        lane = f"meta priority set 1:{self.serial:x}"
+        lane = f'meta priority set "1:{self.serial:x}"'
         match self.rule.effect:
             case Effect.PARTITION:
-                return _FORWARD, f"{pair} {hit} drop"
+                return forward, f"{pair} {hit} drop"
             case Effect.BLOCK_UDP:
-                return _FORWARD, f"{udp} {hit} drop"
+                return forward, f"{udp} {hit} drop"
             case Effect.LOSS:
-                return _FORWARD, f"{some} {hit} drop"
+                return forward, f"{some} {hit} drop"
             case Effect.DUPLICATION:
-                # After the other rules, so that a copy is no way around them.
-                return "forward priority 10", f"{some} {hit} dup to ip daddr device {to.name}"
+                return forward, f"{some} {hit} dup to ip daddr device {to.name}"
             case Effect.REORDERING:
-                return _FORWARD, f"{some} {hit} {lane}"
+                return forward, f"{some} {lane}"
             case Effect.BANDWIDTH:
-                return _FORWARD, f"{pair} {hit} {lane}"
+                return forward, f"{pair} {lane}"
             case Effect.COUNT:
-                return "forward priority 20", f"{pair} ip length >= {amount:.0f} {hit}"
+                return forward, f"{pair} ip length >= {amount:.0f} {hit}"
             case Effect.MTU:
                 return _AFTER_NAT, f"ip daddr {to.subnet}.0/24 ip length > {amount:.0f} {hit}"
             case Effect.DROP_FRAGMENTS:
@@ -99,14 +113,11 @@ class Impairment:
 
     def _shape(self) -> list[str]:
         """Without netem, a slow class that some packets take is what lets others overtake."""
-        rates = {Effect.REORDERING: SLOW_LANE, Effect.BANDWIDTH: self.rule.amount}
-        if self.rule.effect not in rates:
+        if not self._rate:
             return []
-        rate = int(rates[self.rule.effect])
-        burst = 1 if self.rule.effect is Effect.REORDERING else max(rate // 8 // 100, 1600)
-        lane = f"dev {self.receiver.name} parent 1: classid 1:{self.serial:x}"
-        limit = f"rate {rate}bit burst {burst} cburst {burst} quantum 1514"
-        return [within(self.receiver.router, f"tc class add {lane} htb {limit}")]
+        burst = 1 if self.rule.effect is Effect.REORDERING else max(self._rate // 8 // 100, 1600)
+        limit = f"rate {self._rate}bit burst {burst} cburst {burst} quantum 1514"
+        return [within(self._namespace, f"tc class add {self._lane} parent 1: htb {limit}")]
 
     def _narrow(self, mtu: int) -> list[str]:
         if self.rule.effect is not Effect.MTU:

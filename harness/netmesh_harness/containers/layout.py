@@ -44,7 +44,7 @@ def place(topology: Topology, host: str) -> Place:
     return Place(number, f"198.18.{number}", router, None)
 
 
-def wiring(topology: Topology, pids: dict[str, int]) -> list[str]:
+def wiring(topology: Topology) -> list[str]:
     commands = [*_new_router(CORE), within(CORE, "ip route add blackhole default")]
     for network in topology.networks.values():
         router = _router(topology, network)
@@ -52,9 +52,8 @@ def wiring(topology: Topology, pids: dict[str, int]) -> list[str]:
         commands += _link(CORE, router, "wan", _uplink(topology, network))
         if network.nat:
             commands.append(nft(router, _nat(network.nat)))
-    for host, pid in pids.items():
+    for host in topology.hosts:
         at = place(topology, host)
-        commands.append(f"ip netns attach {at.name} {pid}")
         commands += _link(at.router, at.name, "eth0", at.subnet)
         # As wide as the other links, so that a host's own traffic can be compared with theirs.
         commands.append(within(at.name, "ip link set lo mtu 1500"))
@@ -80,7 +79,9 @@ def _uplink(topology: Topology, network: Network) -> str:
 
 
 def _new_router(name: str) -> list[str]:
-    return [f"ip netns add {name}", within(name, "sh -c 'echo 1 > /proc/sys/net/ipv4/ip_forward'")]
+    # Docker sets sysctls only for the container's own namespace, and mounts them read-only.
+    forward = "unshare --mount-proc sh -c 'echo 1 > /proc/sys/net/ipv4/ip_forward'"
+    return [f"ip netns add {name}", within(name, forward)]
 
 
 def _link(router: str, namespace: str, device: str, subnet: str) -> list[str]:

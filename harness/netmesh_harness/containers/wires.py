@@ -1,6 +1,5 @@
 """The network between containers: veth links, Linux's own NAT, and faults in nftables and tc."""
 
-import json
 import shlex
 
 from netmesh_harness.backend import ASK_TIMEOUT, Effect, Rule
@@ -24,11 +23,10 @@ class KernelWires:
         self._probes: dict[Rule, int] = {}
         self._serial = 0
         names = self._administer(
-            *hosts.claim_homes(),
-            *layout.wiring(topology, hosts.pids),
-            *(f"readlink /proc/{pid}/ns/net" for pid in hosts.pids.values()),
+            *layout.wiring(topology),
+            *(within(at.name, "readlink /proc/self/ns/net") for at in self._places.values()),
         )
-        self._namespaces = dict(zip(hosts.pids, names.split(), strict=True))
+        self._namespaces = dict(zip(self._places, names.split(), strict=True))
 
     def ip(self, host: str) -> str:
         return f"{self._places[host].subnet}.{self._last_numbers[host]}"
@@ -90,7 +88,7 @@ class KernelWires:
 
     def _counts(self, rule: Rule) -> list[int]:
         lines = self._administer(*(each.count() for each in self._impairments[rule])).splitlines()
-        return [json.loads(line)["nftables"][-1]["counter"]["packets"] for line in lines]
+        return [int(line.split()[1]) for line in lines]
 
     def remove(self, rule: Rule) -> None:
         self._administer(*(c for each in self._impairments.pop(rule) for c in each.lift()))

@@ -14,6 +14,7 @@ class Conditions:
     def __init__(self) -> None:
         self.rules: list[Rule] = []
         self.hits: Counter[Rule] = Counter()
+        self._dice: dict[Rule, random.Random] = {}
         self._busy_until: dict[tuple[Rule, str], float] = {}
 
     def datagram(self, pair: tuple[str, str], size: int, now: float) -> list[float]:
@@ -23,7 +24,7 @@ class Conditions:
         for rule in self.rules:
             if pair not in rule.pairs:
                 continue
-            chosen = random.random() * 100 < rule.amount
+            chosen = self._roll(rule) * 100 < rule.amount
             match rule.effect:
                 case Effect.PARTITION | Effect.BLOCK_UDP:
                     copies = 0
@@ -59,6 +60,12 @@ class Conditions:
             elif rule.effect is Effect.COUNT and size >= rule.amount:
                 self.hits[rule] += 1
         return delay
+
+    def _roll(self, rule: Rule) -> float:
+        """Seeded, so that a rule picks the same places in its traffic in every run."""
+        if rule not in self._dice:
+            self._dice[rule] = random.Random(rule.effect.name)
+        return self._dice[rule].random()
 
     def _queue(self, rule: Rule, receiver: str, duration: float, now: float) -> float:
         wait = max(self._busy_until.get((rule, receiver), now) - now, 0) + duration

@@ -74,7 +74,7 @@ class LocalWires:
                 "mark the test with @pytest.mark.containers"
             )
         # Replaced and never changed, because the other thread iterates over it.
-        self._conditions.rules = [*self._conditions.rules, rule]
+        self._conditions.rules = sorted([*self._conditions.rules, rule], key=Rule.stage)
 
     def hits(self, rule: Rule) -> int:
         return self._conditions.hits[rule]
