@@ -5,7 +5,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: setup test lint format demo harness-image journeys conformance bench constraints clean
+.PHONY: setup test lint format demo harness-image journeys conformance bench bench-containers \
+	constraints clean
 
 setup: $(READY)
 
@@ -70,6 +71,9 @@ $(PEERS)/.ready: loadtests/bench/requirements.txt | $(READY)
 bench: $(READY) $(PEERS)/.ready
 	@unshare --net $$(test "$$(id -u)" = 0 || echo --map-root-user) \
 		$(BIN)/python -m loadtests.bench --peers $(PEERS) $(BENCH)
+
+bench-containers: $(READY) harness-image
+	@$(BIN)/python -m loadtests.bench.containers $(BENCH)
 
 include images/images.mk loadtests/loadtest.mk
 

@@ -1,4 +1,8 @@
-"""netmesh's SDK. Options: `plain` sends without offloads, and `stream`, where a call is an item."""
+"""netmesh's SDK.
+
+Options: `plain` sends without offloads, `stream` makes each call an item, and `ip=ADDRESS` binds
+there and not on loopback.
+"""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -13,7 +17,8 @@ from netmesh.transport.udp import UdpNetwork
 
 def _mesh(job: Job) -> Mesh:
     network = UdpNetwork(offload="plain" not in job.options)
-    return Mesh(bind="127.0.0.1:0", psk=PSK, network=network)
+    ip = next((each[3:] for each in job.options if each.startswith("ip=")), "127.0.0.1")
+    return Mesh(bind=f"{ip}:0", psk=PSK, network=network)
 
 
 @asynccontextmanager
