@@ -7,6 +7,8 @@ from netmesh.base.limits import MIB
 _INITIAL_WINDOW = 12_000
 _MIN_DATAGRAMS = 2
 _MAX_WINDOW = 8 * MIB
+_AMPLE_WINDOW = MIB
+"""Past this, a window grows only while it builds no queue, in which small calls would wait."""
 
 
 class NewReno:
@@ -17,9 +19,13 @@ class NewReno:
         self._threshold = inf
         self._recovery_began = -inf
 
-    def acknowledged(self, size: int, sent_at: float, in_flight: int, datagram: int) -> None:
+    def acknowledged(
+        self, size: int, sent_at: float, in_flight: int, datagram: int, queueing: bool = False
+    ) -> None:
         """A window that the sender is not using proves nothing, so it does not grow."""
         if 2 * in_flight < self.window or sent_at <= self._recovery_began:
+            return
+        if queueing and self.window >= _AMPLE_WINDOW:
             return
         growth = size if self.window < self._threshold else datagram * size // self.window + 1
         self.window = min(self.window + growth, _MAX_WINDOW)

@@ -11,6 +11,7 @@ LANE_SIZES = (64 * KIB, MIB, 8 * MIB, MAX_MESSAGE)
 LANE_BUDGETS = (8 * MIB, 16 * MIB, 32 * MIB, 2 * MAX_MESSAGE)
 MIN_COST = 2 * KIB
 """What the smallest message takes from a budget, which bounds their number too."""
+MIN_BULK_COST = 8 * KIB
 
 MAX_OPEN_BYTES = sum(LANE_BUDGETS)
 MAX_OPEN_MESSAGES = 8192

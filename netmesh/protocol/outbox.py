@@ -49,11 +49,15 @@ class Outbox:
         self.held = 0
         """The cost of every message that is not yet acknowledged."""
 
-    def add(self, head: bytes, body: bytes, tag: int | None = None) -> None:
-        """Queue a message. Its body is not empty. A tag lets it be withdrawn."""
+    def add(self, head: bytes, body: bytes, tag: int | None = None, *, bulk: bool = False) -> None:
+        """Queue a message. Its body is not empty. A tag lets it be withdrawn.
+
+        One that is `bulk` stays out of the first lane, however small it is.
+        """
         size = len(body)
-        lane = self._lanes[bisect_left(flow.LANE_SIZES, size)]
-        message = _Message(head, body, tag, lane, max(size, flow.MIN_COST))
+        lane = self._lanes[bisect_left(flow.LANE_SIZES, size, bulk)]
+        cost = max(size, flow.MIN_BULK_COST if bulk else flow.MIN_COST)
+        message = _Message(head, body, tag, lane, cost)
         self.held += message.cost
         if tag is not None:
             self._tagged.setdefault(tag, []).append(message)

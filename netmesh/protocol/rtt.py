@@ -31,6 +31,11 @@ class RoundTrip:
         self.probe_timeout = self.smoothed + max(4 * self._variation, GRANULARITY) + MAX_ACK_DELAY
 
     @property
+    def is_queueing(self) -> bool:
+        """Whether the last record spent longer in queues than on the way."""
+        return self.latest > 2 * self._minimum + GRANULARITY
+
+    @property
     def loss_delay(self) -> float:
         """How long a record may trail a later one that was acknowledged."""
         return max(9 / 8 * max(self.smoothed, self.latest), GRANULARITY)

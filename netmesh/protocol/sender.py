@@ -60,11 +60,13 @@ class Sender:
     def acknowledge(self, largest: int, delay: float, missing: int, now: float) -> None:
         persistent = self.recovery.timeouts >= _PERSISTENT_TIMEOUTS
         confirmed, lost = self.recovery.acknowledge(largest, delay, missing, now)
-        in_flight = self._in_flight
+        in_flight, queueing = self._in_flight, self.recovery.rtt.is_queueing
         for record in confirmed:
             self._in_flight -= record.size
             self.mtu.acknowledged(record.number, record.datagram)
-            self.congestion.acknowledged(record.size, record.time, in_flight, self.mtu.size)
+            self.congestion.acknowledged(
+                record.size, record.time, in_flight, self.mtu.size, queueing
+            )
             self.outbox.acknowledged(record.pieces)
         if lost:
             self._lose(lost, now)

@@ -1,11 +1,14 @@
-"""Turns frames into messages: small ones together, once a loop turn; large ones alone."""
+"""Turns frames into messages: small ones together, once a loop turn; large ones alone.
+
+The items of streams, which can be megabytes ahead of their readers, queue apart from calls.
+"""
 
 import asyncio
 
 from netmesh.base.limits import MAX_HELD_BYTES, MAX_SERVICE_NAME
 from netmesh.protocol.connection import Connection
 from netmesh.wire import frames
-from netmesh.wire.frames import MAX_BATCH, MAX_INLINE_BODY, Frame
+from netmesh.wire.frames import MAX_BATCH, MAX_INLINE_BODY, Frame, Item
 
 _FRAME_COST = frames.FRAME_OVERHEAD + MAX_SERVICE_NAME
 _FULL = MAX_BATCH - MAX_INLINE_BODY - 2 * _FRAME_COST
@@ -17,6 +20,7 @@ class Batcher:
         self.connection = connection
         self._outbox = connection.sender.outbox
         self._frames: list[Frame] = []
+        self._items: list[Frame] = []
         self._size = 0
         self._stalled: set[asyncio.Event] = set()
 
@@ -36,12 +40,12 @@ class Batcher:
         size = len(frame.body)
         if size > MAX_INLINE_BODY:
             body, frame.body = frame.body, b""
-            self._outbox.add(frames.encode(frame), body, frame.call)
+            self._outbox.add(frames.encode(frame), body, frame.call, bulk=True)
             self.connection.wake()
             return
-        if not self._frames:
+        if not self._size:
             self.connection.wake()
-        self._frames.append(frame)
+        (self._items if type(frame) is Item else self._frames).append(frame)
         self._size += size + _FRAME_COST
         if self._size > _FULL:
             self.collect()
@@ -57,4 +61,7 @@ class Batcher:
         if self._frames:
             self._outbox.add(b"", frames.encode(self._frames))
             self._frames.clear()
-            self._size = 0
+        if self._items:
+            self._outbox.add(b"", frames.encode(self._items), bulk=True)
+            self._items.clear()
+        self._size = 0

@@ -161,8 +161,8 @@ class Handlers:
             _log.exception("the handler of %r failed", frame.service)
             status, body = Status.HANDLER_ERROR, b"the handler failed; see the provider's log"
         call = frame.call
-        if self._tallies is not None and not frame.service.startswith("netmesh."):
-            outcome = self._stopped.get(call, status)
+        if self._tallies is not None:
+            outcome = status and self._stopped.get(call, status)
             self._tallies[frame.service].add(outcome, self._clock() - arrived)
         if call not in self._stopped:
             end = stream.written if stream else 0

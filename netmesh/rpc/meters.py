@@ -33,6 +33,8 @@ class Tally:
 
 class _ByService(dict[str, Tally]):
     def __missing__(self, service: str) -> Tally:
+        if service.startswith("netmesh."):  # The mesh's own streams end cancelled, as they should.
+            return Tally()
         name = service if len(self) < MAX_SERVICES else OTHER
         return self.get(name) or self.setdefault(name, Tally())
 

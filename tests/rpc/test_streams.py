@@ -213,3 +213,18 @@ async def test_writers_wait_while_the_connection_is_backed_up(world, monkeypatch
     peer = await start(world, write)
     assert await asyncio.gather(*(read() for _ in range(5))) == [10] * 5
     assert max(held) < 610_000
+
+
+@pytest.mark.parametrize("size", [1000, 20_000])
+@simulated
+async def test_a_call_does_not_queue_behind_a_streams_items(world, size):
+    async def pour(stream):
+        while True:
+            await stream.send(bytes(size))
+
+    peer = await world.start()
+    world.faults.rate = 1e6  # The stream's window is four seconds of this.
+    world.provider.serve_stream("pour", pour, access=Access.PUBLIC)
+    async with peer.stream("pour") as stream:
+        await anext(stream)
+        assert await peer.call("echo", b"hello", timeout=0.3) == b"hello"
