@@ -16,10 +16,17 @@ from time import perf_counter
 
 from loadtests.bench import keys, machine, network
 from loadtests.bench.processes import ChildError, output_of
-from loadtests.bench.sections import footprint, loss, mcp, rpc, scale
+from loadtests.bench.sections import footprint, loss, mcp, metrics, rpc, scale
 from loadtests.bench.trials import Bench
 
-_SECTIONS = {"rpc": rpc, "mcp": mcp, "loss": loss, "scale": scale, "footprint": footprint}
+_SECTIONS = {
+    "rpc": rpc,
+    "mcp": mcp,
+    "loss": loss,
+    "scale": scale,
+    "metrics": metrics,
+    "footprint": footprint,
+}
 
 _PACKAGES = {"ip": "iproute2", "openssl": "openssl"}
 """Programs that every run needs, with their Debian packages."""

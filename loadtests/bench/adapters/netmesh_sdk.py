@@ -1,7 +1,7 @@
 """netmesh's SDK.
 
-Options: `plain` sends without offloads, `stream` makes each call an item, and `ip=ADDRESS` binds
-there and not on loopback.
+Options: `plain` sends without offloads, `stream` makes each call an item, `metrics` counts at
+both ends, and `ip=ADDRESS` binds there and not on loopback.
 """
 
 from collections.abc import AsyncIterator
@@ -18,7 +18,8 @@ from netmesh.transport.udp import UdpNetwork
 def _mesh(job: Job) -> Mesh:
     network = UdpNetwork(offload="plain" not in job.options)
     ip = next((each[3:] for each in job.options if each.startswith("ip=")), "127.0.0.1")
-    return Mesh(bind=f"{ip}:0", psk=PSK, network=network)
+    metrics = "127.0.0.1:0" if "metrics" in job.options else None
+    return Mesh(bind=f"{ip}:0", psk=PSK, network=network, metrics_addr=metrics)
 
 
 @asynccontextmanager
