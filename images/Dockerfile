@@ -19,8 +19,9 @@ RUN sh images/install.sh / runtime \
 FROM dependencies AS application
 COPY README.md LICENSE-* ./
 COPY netmesh netmesh
-# harness/ is a test tool, so it is not copied and this wheel lacks it.
-RUN /opt/pip/bin/pip wheel --no-deps --no-build-isolation --wheel-dir dist . \
+# harness/ is a test tool, so this wheel has neither it nor its pytest entry point.
+RUN sed -i '/^\[project.entry-points.pytest11]/,/^$/d' pyproject.toml \
+    && /opt/pip/bin/pip wheel --no-deps --no-build-isolation --wheel-dir dist . \
     && /opt/pip/bin/pip --python /opt/netmesh/venv/bin/python install --root /layer \
         --no-deps --no-warn-script-location dist/*.whl
 

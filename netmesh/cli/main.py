@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import typer
 
-from netmesh.cli import failures
+from netmesh.cli import failures, logs
 from netmesh.cli.tree import COMPLETE_VARIABLE, PROGRAM, Group
 
 
@@ -24,7 +24,7 @@ def main() -> None:
         code, text = described
         if text and sys.stderr is not None:
             with suppress(OSError):
-                print(text, file=sys.stderr)
+                print(logs.failure_line(text), file=sys.stderr)
         # Python flushes stdout as it exits, and would report a failed write a second time.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     sys.exit(code)

@@ -47,6 +47,7 @@ def run(
             )
         log.warning("no --identity given, so this run uses a temporary one that no --allow names")
     try:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)  # The images start with it held.
         psk = plan.psk.read()
         with asyncio.Runner(loop_factory=new_event_loop) as runner:
             return runner.run(_until_stopped(lambda: _execute(invocation, plan, psk, body)))
