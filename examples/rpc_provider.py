@@ -8,7 +8,7 @@ from pathlib import Path
 
 import uvloop
 
-from netmesh import Access, Mesh, load_identity
+from netmesh import Access, Mesh, load_identity, load_psk
 
 
 async def echo(request: bytes) -> bytes:
@@ -22,7 +22,7 @@ async def main(options: argparse.Namespace) -> None:
 
     mesh = Mesh(
         bind=options.bind,
-        psk=bytes.fromhex(options.psk_file.read_text()),
+        psk=load_psk(options.psk_file),
         identity=load_identity(options.identity) if options.identity else None,
         # The image sets this variable, and its health check asks that address.
         metrics_addr=os.environ.get("NET_MESH_METRICS_ADDR"),

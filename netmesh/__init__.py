@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from netmesh.base.errors import ConnectError as ConnectError
     from netmesh.base.errors import NetMeshError as NetMeshError
+    from netmesh.base.errors import NotAMember as NotAMember
     from netmesh.base.errors import UsageError as UsageError
     from netmesh.crypto.identity import Identity as Identity
     from netmesh.node.blocking import BlockingMesh as BlockingMesh
@@ -22,7 +23,10 @@ if TYPE_CHECKING:
     from netmesh.rpc.errors import RpcError as RpcError
     from netmesh.rpc.peer import Peer as Peer
     from netmesh.rpc.stream import Stream as Stream
+    from netmesh.services.names import UnknownService as UnknownService
+    from netmesh.services.roster import Provider as Provider
     from netmesh.store.identity_file import load_identity as load_identity
+    from netmesh.store.psk_file import load_psk as load_psk
     from netmesh.transport.contact import Contact as Contact
     from netmesh.wire.status import Status as Status
 else:
@@ -37,14 +41,18 @@ else:
         "Identity": "crypto.identity",
         "Mesh": "node.mesh",
         "NetMeshError": "base.errors",
+        "NotAMember": "base.errors",
         "Peer": "rpc.peer",
+        "Provider": "services.roster",
         "Refused": "rpc.errors",
         "RpcError": "rpc.errors",
         "Status": "wire.status",
         "Stream": "rpc.stream",
+        "UnknownService": "services.names",
         "UsageError": "base.errors",
         "current_caller": "rpc.context",
         "load_identity": "store.identity_file",
+        "load_psk": "store.psk_file",
     }
     __all__ = list(_HOMES)
 

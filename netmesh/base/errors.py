@@ -47,6 +47,12 @@ class ConnectError(NetMeshError):
     exit_code = ExitCode.CONNECTION
 
 
+class NotAMember(ConnectError):
+    """A peer, or the operator, no longer counts this node as a member."""
+
+    exit_code = ExitCode.POLICY_REJECTED
+
+
 class DeadlineError(NetMeshError):
     """A command's time budget ran out."""
 

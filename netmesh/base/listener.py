@@ -13,17 +13,24 @@ from netmesh.base.tasks import stop_tasks
 Serve = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
 
+def tcp_socket(address: HostPort) -> socket.socket:
+    """A listening socket, or OSError."""
+    family, *_, found = socket.getaddrinfo(*address, type=socket.SOCK_STREAM)[0]
+    try:
+        return socket.create_server(found, family=family, dualstack_ipv6=address.host == "::")
+    except OSError as error:  # Its text repeats the address as a Python tuple.
+        raise OSError(error.errno, str(error.strerror).partition(" (")[0]) from None
+
+
 @contextlib.asynccontextmanager
 async def listen_tcp(
     address: HostPort, serve: Serve, what: str, *, most: int, limit: int = 64 * KIB
 ) -> AsyncIterator[HostPort]:
     """Yield the bound address, or raise ConnectError about `what`."""
     try:
-        family, *_, found = socket.getaddrinfo(*address, type=socket.SOCK_STREAM)[0]
-        listener = socket.create_server(found, family=family, dualstack_ipv6=address.host == "::")
+        listener = tcp_socket(address)
     except OSError as error:
-        reason = str(error.strerror).partition(" (")[0]
-        raise ConnectError(f"cannot bind {what} {address}: {reason}") from None
+        raise ConnectError(f"cannot bind {what} {address}: {error.strerror}") from None
     async with listen(listener, serve, most=most, limit=limit):
         yield HostPort(*listener.getsockname()[:2])
 

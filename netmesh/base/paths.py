@@ -26,6 +26,10 @@ def identity_file(operator_id: str) -> Path:
     return platformdirs.user_config_path(_APP) / "identities" / f"operator-{operator_id}.toml"
 
 
+def state_dir(profile: str) -> Path:
+    return platformdirs.user_data_path(_APP) / "nodes" / profile
+
+
 def pin_store() -> Path:
     return platformdirs.user_data_path(_APP) / "mcp-pins.json"
 

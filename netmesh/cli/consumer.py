@@ -5,11 +5,11 @@ from collections.abc import AsyncIterator
 
 from netmesh.cli.runner import Session
 from netmesh.mcp.client import Client
-from netmesh.services.catalog_view import watch_catalogs
+from netmesh.services.catalog_view import peers_of, watch_catalogs
 
 
 @contextlib.asynccontextmanager
 async def open_client(session: Session) -> AsyncIterator[Client]:
     assert session.peer is not None, "a consumer's plan always has a target"
-    async with watch_catalogs(session.mesh.providers(session.peer)) as view:
+    async with watch_catalogs(peers_of(session.mesh.attach(session.peer))) as view:
         yield Client(view, session.mesh.identity.origin_hash)

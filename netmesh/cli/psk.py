@@ -5,14 +5,11 @@ import select
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
 
-from netmesh.base import paths
 from netmesh.base.errors import UsageError
-from netmesh.base.ids import KEY_SIZE, parse_hex
-from netmesh.base.secret_files import read_secret
+from netmesh.base.ids import parse_hex
 from netmesh.cli.invocation import Invocation
-from netmesh.store.documents import Document
+from netmesh.store.psk_file import load_psk
 
 _MAX_LINE = 1024
 
@@ -40,18 +37,8 @@ def choose_psk(
     if kind.lower() == "stdin" and not path:
         return PskSource("stdin", cache(lambda: _from_stdin(invocation)))
     if kind.lower() == "file" and path:
-        return PskSource("file", lambda: _from_file(paths.expand(path)))
+        return PskSource("file", lambda: load_psk(path))
     raise UsageError("--psk-from must be file:PATH or stdin")
-
-
-def _from_file(path: Path) -> bytes:
-    data = read_secret(path)
-    # 32 bytes of printable text are half a key in hex, or a password; neither is a random key.
-    if len(data) == KEY_SIZE and not all(byte in b"\t\n\r" or 32 <= byte < 127 for byte in data):
-        return data
-    document = Document(path, data, UsageError)
-    with document.blame(lambda: 1):
-        return parse_hex(document.text, "the PSK")
 
 
 def _from_stdin(invocation: Invocation) -> bytes:

@@ -1,15 +1,15 @@
-"""Executes a `MeshPlan`: the event loop, stop signals, the deadline, the node and its peer."""
+"""Executes a `MeshPlan`: the deadline, the node and its peer."""
 
 import asyncio
 import logging
-import signal
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from netmesh.base.errors import UsageError
-from netmesh.base.loops import new_event_loop
 from netmesh.cli.invocation import Invocation
+from netmesh.cli.stopping import Work, run_until_stopped
 from netmesh.cli.target import MeshPlan
 
 if TYPE_CHECKING:
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 @dataclass(frozen=True)
@@ -34,11 +32,7 @@ class Session:
 def run(
     invocation: Invocation, plan: MeshPlan, body: Callable[[Session], Awaitable[T]]
 ) -> T | None:
-    """Open the node, attach to the plan's peer and return what `body` returns.
-
-    SIGINT and SIGTERM cancel `body`, which cleans up in `finally` or `async with`. That is how a
-    service ends, so it returns None; for a client, it raises `KeyboardInterrupt`.
-    """
+    """Open the node, attach to the plan's peer and return what `body` returns."""
     if plan.identity is None:
         if plan.hosted:
             raise UsageError(
@@ -46,37 +40,11 @@ def run(
                 "the profile; `net-mesh identity generate` makes one"
             )
         log.warning("no --identity given, so this run uses a temporary one that no --allow names")
-    try:
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)  # The images start with it held.
-        psk = plan.psk.read()
-        with asyncio.Runner(loop_factory=new_event_loop) as runner:
-            return runner.run(_until_stopped(lambda: _execute(invocation, plan, psk, body)))
-    except KeyboardInterrupt:
-        if plan.hosted:
-            return None
-        raise
 
+    def prepare() -> Work[T]:
+        return partial(_execute, invocation, plan, plan.psk.read(), body)
 
-async def _until_stopped(work: Callable[[], Awaitable[T]]) -> T:
-    task = asyncio.ensure_future(work())
-    stopping = False
-
-    def stop() -> None:
-        # Only once: supervisors signal both the process and its group, and a second
-        # cancellation would cut the clean-up short.
-        nonlocal stopping
-        if not stopping:
-            stopping = True
-            task.cancel()
-
-    for number in _STOP_SIGNALS:
-        asyncio.get_running_loop().add_signal_handler(number, stop)
-    try:
-        return await task
-    except asyncio.CancelledError:
-        if stopping:
-            raise KeyboardInterrupt from None
-        raise
+    return run_until_stopped(prepare, hosted=plan.hosted)
 
 
 async def _execute(

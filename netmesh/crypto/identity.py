@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from functools import cached_property
 from typing import Self
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -39,7 +40,7 @@ class Identity:
     def noise_secret(self) -> bytes:
         return derive_key(self.seed, b"netmesh noise static key v1")
 
-    @property
+    @cached_property
     def noise_key(self) -> bytes:
         """The public X25519 key that callers pin. It is the same after a restart."""
         secret = X25519PrivateKey.from_private_bytes(self.noise_secret)

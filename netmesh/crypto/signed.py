@@ -29,11 +29,21 @@ class SignedRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit
     def verify(cls, data: bytes) -> tuple[bytes, Self]:
         """Return the signer's entity id and the record. The caller decides whom to trust."""
         body, signature = data[:-_SIGNATURE_SIZE], data[-_SIGNATURE_SIZE:]
-        signer = body[:KEY_SIZE]
         try:
-            Ed25519PublicKey.from_public_bytes(signer).verify(signature, cls._signed_bytes(body))
-            return signer, msgspec.msgpack.decode(body[KEY_SIZE:], type=cls)
-        except (InvalidSignature, ValueError, msgspec.DecodeError) as error:
+            signer = Ed25519PublicKey.from_public_bytes(body[:KEY_SIZE])
+            signer.verify(signature, cls._signed_bytes(body))
+        except (InvalidSignature, ValueError) as error:
+            raise CredentialError(f"the {cls.domain} is damaged or wrongly signed") from error
+        return cls.peek(data)
+
+    @classmethod
+    def peek(cls, data: bytes) -> tuple[bytes, Self]:
+        """`verify` without checking the signature, for a record that has passed already."""
+        try:
+            return data[:KEY_SIZE], msgspec.msgpack.decode(
+                data[KEY_SIZE:-_SIGNATURE_SIZE], type=cls
+            )
+        except (ValueError, RecursionError, msgspec.DecodeError) as error:
             raise CredentialError(f"the {cls.domain} is damaged or wrongly signed") from error
 
     @classmethod

@@ -5,6 +5,7 @@ mistake input for a hang-up when both descriptors are one socket.
 """
 
 import asyncio
+import contextlib
 import os
 import select
 import stat
@@ -34,6 +35,8 @@ class LineChannel:
         self._read_fd, self._write_fd = read_fd, write_fd
         self._on_line, self._on_end = on_line, on_end
         self._pause_above = pause_above
+        self._lines_this_turn = 0
+        self._lines_come_singly = False
         self._splitter = LineSplitter()
         self._unsent = bytearray()
         self._flushed = asyncio.Event()
@@ -64,11 +67,14 @@ class LineChannel:
         """Queue one line, which must hold no line break."""
         if not self._output_open:
             return
-        if not self._unsent:
-            self._flushed.clear()
-            self._loop.call_soon(self._write)
+        self._flushed.clear()
         self._unsent += line
         self._unsent += b"\n"
+        self._lines_this_turn += 1
+        if self._lines_this_turn == 1:
+            if self._lines_come_singly and not self._awaiting_room:
+                self._write_at_once()
+            self._loop.call_soon(self._end_turn)
         if self._pause_above is not None and len(self._unsent) > self._pause_above:
             self._pause_reading()
 
@@ -144,11 +150,21 @@ class LineChannel:
             self._deliver(b"\n")
             self._on_end()
 
+    def _write_at_once(self) -> None:
+        with contextlib.suppress(OSError):  # `_write` will meet it again, outside the sender.
+            del self._unsent[: os.write(self._write_fd, self._unsent)]
+
+    def _end_turn(self) -> None:
+        self._lines_come_singly, self._lines_this_turn = self._lines_this_turn == 1, 0
+        if not self._awaiting_room:
+            self._write()
+
     def _write(self) -> None:
         if not self._output_open:
             return
         try:
-            del self._unsent[: os.write(self._write_fd, self._unsent)]
+            if self._unsent:
+                del self._unsent[: os.write(self._write_fd, self._unsent)]
         except BlockingIOError:
             pass
         except OSError:

@@ -49,8 +49,13 @@ def node_metrics(switchboard: Switchboard, meters: Meters) -> Iterator[Metric]:
 def _transport(switchboard: Switchboard) -> Iterator[Metric]:
     endpoint = switchboard.driver.endpoint
     connections = switchboard.links.keys()
-    paths = Counter(connection.path.kind for connection in connections)
-    yield gauge("sessions", "Live connections, by path.", {"direct": 0, **paths}, "path")
+    paths = Counter(link.path for link in switchboard.links.values())
+    yield gauge(
+        "sessions",
+        "Live connections, by path.",
+        dict.fromkeys(("direct", "relay", "relay_tcp"), 0) | paths,
+        "path",
+    )
     yield counter("handshakes", "Completed handshakes, rekeying included.", endpoint.handshakes)
     times = [connection.sender.recovery.rtt.smoothed for connection in connections]
     spread = {"median": median(times), "max": max(times)} if times else {}

@@ -7,7 +7,7 @@ from netmesh.base.limits import MIB
 _INITIAL_WINDOW = 12_000
 _MIN_DATAGRAMS = 2
 _MAX_WINDOW = 8 * MIB
-_AMPLE_WINDOW = MIB
+_AMPLE_WINDOW = 2 * MIB
 """Past this, a window grows only while it builds no queue, in which small calls would wait."""
 
 

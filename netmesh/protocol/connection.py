@@ -5,6 +5,7 @@ breaks the protocol, or when the peer leaves records unacknowledged for too long
 """
 
 from collections.abc import Callable
+from functools import partial
 from math import inf
 from typing import Protocol
 
@@ -16,6 +17,7 @@ from netmesh.protocol.acks import Acknowledger
 from netmesh.protocol.inbox import Inbox
 from netmesh.protocol.mtu import FLOOR
 from netmesh.protocol.path import Address, Path
+from netmesh.protocol.puncher import Candidates, Puncher
 from netmesh.protocol.sender import Sender
 from netmesh.protocol.session import Session
 from netmesh.wire import record
@@ -29,6 +31,7 @@ DEAD_AFTER = 7.0
 _DEAD_AFTER_TIMEOUTS = 3
 """A pause of our own process is not the peer's death, so it must have ignored probes too."""
 _MAX_REASON = 200
+_PROBES = (Signal.PROBE, Signal.PROBED)
 
 Transmit = Callable[[bytes | bytearray, int, Address], None]
 """Sends a train of datagrams, each of the given size but the last."""
@@ -61,6 +64,7 @@ class Application(Protocol):
 
 class Owner(Protocol):
     transmit: Transmit
+    candidates: Candidates
 
     def wake(self, connection: "Connection") -> None:
         """Call `flush` soon."""
@@ -76,17 +80,18 @@ class Connection:
         self,
         owner: Owner,
         session: Session,
-        entity_id: bytes,
         address: Address,
         now: float,
         *,
         dialed: bool,
     ) -> None:
         self.id = session.id
-        self.entity_id = entity_id
+        self.entity_id = session.peer.entity_id
         self.dialed = dialed
         self.session = session
-        self.path = Path(address)
+        self.path = Path(address, now, leads=dialed)
+        self._puncher = Puncher(owner.candidates, leads=dialed)
+        self._puncher.path_changed(address, now)
         self.acks = Acknowledger(now)
         self.sender = Sender(self._emit, now - session.began)
         self.is_closed = False
@@ -129,12 +134,13 @@ class Connection:
         self.session = session
         self._ping_due = True
 
-    def move(self, address: Address) -> None:
+    def move(self, address: Address, now: float) -> None:
         """Follow the peer to an address that is proven to be its own."""
         if address != self.path.address:
             if address[0] != self.path.address[0]:
                 self.sender.reset_path()
-            self.path.address = address
+            self.path.address, self.path.heard_at = address, now
+            self._puncher.path_changed(address, now)
             self.moves += 1
             self._ping_due = True
             self._application.moved()
@@ -142,7 +148,7 @@ class Connection:
     def close(self, reason: str, now: float) -> None:
         if not self.is_closed:
             for _ in range(2):  # Nothing will resend it.
-                self._send([], Signal.CLOSE, reason.encode()[:_MAX_REASON], FLOOR, now)
+                self._signal(now, Signal.CLOSE, reason.encode()[:_MAX_REASON])
             self.abandon(reason)
 
     def abandon(self, reason: str) -> None:
@@ -160,24 +166,23 @@ class Connection:
             return False
         if ahead > 0:
             acks.heard_at = now
-            if address != self.path.address and (token := self.path.challenge(address, now)):
-                self._send([], Signal.CHALLENGE, token, FLOOR, now, address)
         try:
             largest, delay, missing, chunks, signal, argument = record.decode(plaintext)
             if largest > self._number:
                 raise ProtocolError("a record that was never sent is acknowledged")
-            flight = self.sender.recovery.flight
-            if flight and flight[0].number <= largest:
-                self.sender.acknowledge(
-                    largest, delay / 1e6, int.from_bytes(missing, "little"), now
-                )
+            path = self.path
+            if address == path.address:
+                path.heard_at = now
+            elif ahead > 0 and signal not in _PROBES and (token := path.challenge(address, now)):
+                self._signal(now, Signal.CHALLENGE, token, address)
+            self.sender.note_acknowledgement(largest, delay, missing, now)
             if chunks:
                 acks.owe(now, ahead != 1)
                 for chunk in chunks:
                     if not self.is_closed:
                         self._inbox.receive(chunk)
             if signal:
-                self._on_signal(signal, argument, now)
+                self._on_signal(signal, argument, address, now)
         except (ProtocolError, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             self.close(f"protocol violation: {printable(str(error))}", now)
         if self._probing and ahead > 0:
@@ -192,20 +197,29 @@ class Connection:
         if self._ping_due:
             self._ping_due = False
             sender.ping(now)
-        if sender.outbox.ready and sender.flush(now):
+        if sender.flush(now):
             self.wake()
             return inf
         if self.acks.deadline <= now:
             self._send([], Signal.NONE, b"", FLOOR, now)
+        if self._puncher.due_at <= now:
+            self._puncher.offer(partial(self._signal, now), now)
         liveness = self._dead_at if sender.recovery.flight else self._keepalive_at
-        return min(sender.deadline, self.acks.deadline, liveness)
+        return min(
+            sender.deadline,
+            self.acks.deadline,
+            liveness,
+            self._puncher.due_at,
+            self.session.expires_at,
+        )
 
     def expire(self, now: float) -> None:
+        self.sender.catch_up()
         recovery = self.sender.recovery
         if self._dead_at <= now:
             self.close("the peer stopped answering", now)
         elif self.session.is_expired(now, self._records):
-            self.close("the keys expired", now)
+            self.close("the keys or a membership expired", now)
         else:
             self.sender.expire(now)
             if not recovery.flight and self._keepalive_at <= now:
@@ -230,17 +244,29 @@ class Connection:
         # The listener waits a little longer, so that one ping serves both ends.
         return self.acks.heard_at + (interval if self.dialed else interval + 0.25)
 
-    def _on_signal(self, signal: int, argument: bytes, now: float) -> None:
+    def _on_signal(self, signal: int, argument: bytes, source: Address, now: float) -> None:
         if signal == Signal.CLOSE:
             reason = printable(argument[:_MAX_REASON].decode(errors="replace"))
             self.abandon(f"the peer closed the connection: {reason}")
         elif signal == Signal.CHALLENGE:
-            self._send([], Signal.ECHO, argument[:8], FLOOR, now)
+            self._signal(now, Signal.ECHO, argument[:8])
         elif signal == Signal.ECHO:
             if address := self.path.validated(argument):
-                self.move(address)
+                self.move(address, now)
+        elif Signal.OFFER <= signal <= Signal.PROBED:
+            send = partial(self._signal, now)
+            if address := self._puncher.receive(signal, argument, source, send, now):
+                self.move(address, now)
         else:  # A ping, or a signal from a later release.
             self.acks.owe(now, urgent=True)
+
+    def _signal(
+        self, now: float, signal: Signal, argument: bytes, address: Address | None = None
+    ) -> None:
+        owed = self.acks.deadline
+        self._send([], signal, argument, FLOOR, now, address)
+        if address:  # It may never arrive, and the acknowledgement that it carries with it.
+            self.acks.deadline = owed
 
     def _emit(self, chunks: list[Chunk], datagram: int, now: float) -> tuple[int, int]:
         if chunks:

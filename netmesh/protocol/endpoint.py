@@ -7,6 +7,7 @@ and whenever it is woken. Bad datagrams are counted and dropped; they never rais
 import secrets
 from collections import Counter
 from collections.abc import Callable
+from typing import Protocol
 
 from cryptography.exceptions import InvalidTag
 
@@ -14,9 +15,10 @@ from netmesh.base.errors import ConnectError
 from netmesh.protocol.assembler import Assembler
 from netmesh.protocol.connection import Application, Connection, Transmit
 from netmesh.protocol.drops import Drop
-from netmesh.protocol.handshake import Credentials
+from netmesh.protocol.handshake import Counterpart, Credentials
 from netmesh.protocol.initiator import Initiator, Outcome
 from netmesh.protocol.path import Address
+from netmesh.protocol.puncher import Candidates
 from netmesh.protocol.responder import Responder, Unconfirmed
 from netmesh.protocol.session import Session
 from netmesh.protocol.timers import Timers
@@ -25,32 +27,45 @@ from netmesh.wire.datagram import DATA, HEADER_SIZE, NONCE_START, Handshake
 
 _SESSIONS_KEPT = 3
 """Records under older keys may still be on their way."""
+MAX_CONNECTIONS = 16_384
+MAX_PER_IDENTITY = 4096
+
+
+class Host(Protocol):
+    """What runs an endpoint."""
+
+    def request_flush(self) -> None: ...
+
+    def flush(self) -> None: ...
 
 
 class Endpoint:
     def __init__(
         self,
         credentials: Credentials,
+        host: Host,
         transmit: Transmit,
+        candidates: Candidates,
         accept: Callable[[Connection], Application],
-        request_flush: Callable[[], None],
-        flush_now: Callable[[], None],
     ) -> None:
         self.transmit = transmit
+        self.candidates = candidates
+        self.realms = [credentials]
+        """A handshake may be answered under any of these. The first is the mesh's own."""
         self.connections: dict[bytes, Connection] = {}
         self.drops: Counter[Drop] = Counter()
         self.handshakes = 0
         self.timers: Timers[Connection] = Timers()
         self.awake: dict[Connection, None] = {}
-        self._credentials = credentials
         self._accept = accept
-        self._request_flush = request_flush
-        self._flush_now = flush_now
+        self._request_flush = host.request_flush
+        self._flush_now = host.flush
+        self._shares: Counter[bytes] = Counter()
         self._closed_totals: Counter[str] = Counter()
         self._sessions: dict[int, tuple[Session, Connection]] = {}
         self._indexes: dict[Connection, list[int]] = {}
         self._initiators: dict[int, Initiator] = {}
-        self._responder = Responder(credentials, self.connections, self._new_index, self.drops)
+        self._responder = Responder(self.connections, self._has_room, self._new_index, self.drops)
         self._assembler = Assembler()
 
     def initiate(
@@ -63,7 +78,7 @@ class Endpoint:
     ) -> Initiator:
         """Start a handshake, for a new connection or to give `resume` new keys."""
         index = self._new_index()
-        initiator = Initiator(self._credentials, index, node_id, noise_key, resume, finish, now)
+        initiator = Initiator(self.realms[0], index, node_id, noise_key, resume, finish, now)
         self._initiators[index] = initiator
         return initiator
 
@@ -91,6 +106,18 @@ class Endpoint:
             self.awake[connection] = None
             connection.expire(now)
 
+    def expel(self, unwelcome: Callable[[bytes], bool], reason: str, now: float) -> None:
+        """End the mesh connections of these entities, and the handshakes that would make more."""
+
+        def leaves(peer: Counterpart) -> bool:
+            return peer.realm is self.realms[0] and unwelcome(peer.entity_id)
+
+        unconfirmed = self._responder.unconfirmed
+        for index in [i for i, waiting in unconfirmed.items() if leaves(waiting.session.peer)]:
+            del unconfirmed[index]
+        for connection in [c for c in self.connections.values() if leaves(c.session.peer)]:
+            connection.close(reason, now)
+
     def wake(self, connection: Connection) -> None:
         self.awake[connection] = None
         self._request_flush()
@@ -111,6 +138,9 @@ class Endpoint:
         self._closed_totals.update(connection.totals)
         self.timers.cancel(connection)
         del self.connections[self._key(connection)]
+        self._shares[connection.entity_id] -= 1
+        if not self._shares[connection.entity_id]:
+            del self._shares[connection.entity_id]
         for index in self._indexes.pop(connection):
             del self._sessions[index]
 
@@ -154,10 +184,10 @@ class Endpoint:
         """The initiator has used its keys, so its initiation was no replay."""
         session, connection = waiting.session, waiting.resume
         del self._responder.unconfirmed[session.local_index]
-        if session.is_stale(now, 0):
+        if session.is_stale(now, 0) or session.is_expired(now, 0):
             return None
         if connection is None:
-            return self._open(session, waiting.entity_id, waiting.address, now, dialed=False)
+            return self._open(session, waiting.address, now, dialed=False)
         if connection.is_closed:
             return None
         if number > connection.acks.window.largest:  # Otherwise later keys have overtaken these.
@@ -167,14 +197,24 @@ class Endpoint:
     def _receive_handshake(self, datagram: bytes, address: Address, now: float) -> None:
         if datagram[0] >> 4 != wire.VERSION:
             self.drops[Drop.UNKNOWN_VERSION] += 1
-        elif not wire.INITIATION <= datagram[0] <= wire.WRONG_KEY:
+        elif not wire.INITIATION <= datagram[0] <= wire.UNWELCOME:
             self.drops[Drop.MALFORMED] += 1
-        elif (handshake := Handshake.unpack(datagram, self._credentials.mac_key)) is None:
+        else:
+            for realm in self.realms:
+                if handshake := Handshake.unpack(datagram, realm.mac_key):
+                    return self._take_handshake(realm, handshake, address, now)
             self.drops[Drop.WRONG_PSK] += 1
-        elif handshake.kind == wire.INITIATION:
-            if answer := self._responder.answer(handshake, address, now):
-                self.transmit(answer.pack(self._credentials.mac_key), wire.MAX_HANDSHAKE, address)
-        elif (initiator := self._initiators.get(handshake.session)) is None:
+        return None
+
+    def _take_handshake(
+        self, realm: Credentials, handshake: Handshake, address: Address, now: float
+    ) -> None:
+        if handshake.kind == wire.INITIATION:
+            if answer := self._responder.answer(realm, handshake, address, now):
+                self.transmit(answer.pack(realm.mac_key), wire.MAX_HANDSHAKE, address)
+        elif (
+            initiator := self._initiators.get(handshake.session)
+        ) is None or initiator.credentials is not realm:
             self.drops[Drop.UNKNOWN_SESSION] += 1
         elif handshake.kind == wire.RESPONSE:
             self.give_up(initiator)
@@ -186,7 +226,7 @@ class Endpoint:
         self, initiator: Initiator, response: Handshake, address: Address, now: float
     ) -> Outcome:
         try:
-            session, entity_id, resumed = initiator.complete(response)
+            session, resumed = initiator.complete(response)
         except ConnectError as error:
             return error
         connection = initiator.resume
@@ -194,18 +234,17 @@ class Endpoint:
             if connection.is_closed:
                 return ConnectError("the connection ended during the handshake")
             self._rekey(connection, session)
-            connection.move(address)
+            connection.move(address, now)
         else:
             if connection is not None:
                 connection.abandon("the peer has restarted or lost the connection")
-            connection = self._open(session, entity_id, address, now, dialed=True)
+            connection = self._open(session, address, now, dialed=True)
         connection.probe()
         return connection
 
-    def _open(
-        self, session: Session, entity_id: bytes, address: Address, now: float, *, dialed: bool
-    ) -> Connection:
-        connection = Connection(self, session, entity_id, address, now, dialed=dialed)
+    def _open(self, session: Session, address: Address, now: float, *, dialed: bool) -> Connection:
+        connection = Connection(self, session, address, now, dialed=dialed)
+        self._shares[connection.entity_id] += 1
         self.connections[self._key(connection)] = connection
         self._indexes[connection] = []
         self._rekey(connection, session)
@@ -220,6 +259,10 @@ class Endpoint:
         if len(indexes) > _SESSIONS_KEPT:
             del self._sessions[indexes.pop(0)]
         connection.rekey(session)
+
+    def _has_room(self, peer: Counterpart) -> bool:
+        share = self._shares[peer.entity_id]
+        return len(self.connections) < MAX_CONNECTIONS and share < MAX_PER_IDENTITY
 
     @staticmethod
     def _key(connection: Connection) -> bytes:

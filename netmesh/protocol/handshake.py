@@ -5,7 +5,7 @@ which this package passes on unread, ties the identity to the mesh.
 """
 
 from collections.abc import Callable
-from typing import Annotated, ClassVar, TypeVar
+from typing import Annotated, ClassVar, NamedTuple, TypeVar
 
 import msgspec
 
@@ -45,6 +45,16 @@ class Welcome(_Greeting):
 _G = TypeVar("_G", bound=_Greeting)
 
 
+class Counterpart(NamedTuple):
+    """The other end, as a handshake has shown it."""
+
+    entity_id: bytes
+    credential: bytes
+    life: float
+    realm: "Credentials"
+    """What it was checked against."""
+
+
 class Credentials:
     """What an endpoint shows in a handshake, and what it demands."""
 
@@ -53,22 +63,29 @@ class Credentials:
         identity: Identity,
         transport_key: bytes,
         credential: bytes,
-        check: Callable[[bytes, bytes], None],
+        check: Callable[[bytes, bytes], float],
     ) -> None:
-        """`check(entity_id, credential)` raises CredentialError for a peer that is not welcome."""
-        self.mac_key = derive_key(transport_key, b"netmesh handshake mac v1")
+        """`check(entity_id, credential)` says for how many seconds a peer is welcome.
+
+        It raises CredentialError for one that is not.
+        """
         self.binding = KeyBinding(identity.noise_key).signed_by(identity)
-        self.credential = credential
         self._secret = identity.noise_secret
-        self._transport_key = transport_key
         self._check = check
+        self.replace(transport_key, credential)
+
+    def replace(self, transport_key: bytes, credential: bytes) -> None:
+        """Use these from the next handshake on."""
+        self.mac_key = derive_key(transport_key, b"netmesh handshake mac v1")
+        self.credential = credential
+        self._transport_key = transport_key
 
     def begin(self, initiator_index: int, responder_key: bytes | None = None) -> NoiseHandshake:
         prologue = b"netmesh %d %d" % (VERSION, initiator_index)
         return NoiseHandshake(self._secret, self._transport_key, prologue, responder_key)
 
-    def read(self, noise: NoiseHandshake, message: bytes, kind: type[_G]) -> tuple[bytes, _G]:
-        """Return the peer's entity id and greeting, or raise NoiseError or CredentialError."""
+    def read(self, noise: NoiseHandshake, message: bytes, kind: type[_G]) -> tuple[Counterpart, _G]:
+        """Return the peer and its greeting, or raise NoiseError or CredentialError."""
         try:
             greeting = msgspec.msgpack.decode(noise.read(message), type=kind)
         except (msgspec.DecodeError, RecursionError) as error:
@@ -76,5 +93,5 @@ class Credentials:
         entity_id, binding = KeyBinding.verify(greeting.binding)
         if binding.noise_key != noise.remote_key:
             raise CredentialError("the identity does not own the key that made the handshake")
-        self._check(entity_id, greeting.credential)
-        return entity_id, greeting
+        life = self._check(entity_id, greeting.credential)
+        return Counterpart(entity_id, greeting.credential, life, self), greeting

@@ -10,7 +10,7 @@ from netmesh.crypto.noise import NoiseError
 from netmesh.protocol.connection import Connection
 from netmesh.protocol.handshake import NO_COOKIE, Credentials, Hello, Welcome
 from netmesh.protocol.session import Session
-from netmesh.wire.datagram import COOKIE, INITIATION, MAC_SIZE, Handshake
+from netmesh.wire.datagram import COOKIE, INITIATION, MAC_SIZE, UNWELCOME, Handshake
 
 Outcome = Connection | ConnectError
 
@@ -29,9 +29,9 @@ class Initiator:
         self.index = index
         self.resume = resume
         self.finish = finish
-        self.wrong_key = False
-        """A member answered that the key is not its own. Another address may yet have that key."""
-        self._credentials = credentials
+        self.rebuff: int | None = None
+        """A member answered WRONG_KEY or UNWELCOME. Another address may yet answer otherwise."""
+        self.credentials = credentials
         self._node_id = node_id
         self._began = now
         self._cookie = NO_COOKIE
@@ -47,29 +47,29 @@ class Initiator:
     @property
     def datagram(self) -> bytes:
         initiation = Handshake(INITIATION, self.index, self._cookie + self._message)
-        return initiation.pack(self._credentials.mac_key)
+        return initiation.pack(self.credentials.mac_key)
 
     def take_hint(self, answer: Handshake) -> bool:
         """Note an answer that is not a response. True if the datagram has changed."""
         if answer.kind != COOKIE:
-            self.wrong_key = True
+            self.rebuff = UNWELCOME if self.rebuff == UNWELCOME else answer.kind
         elif len(answer.body) == MAC_SIZE and answer.body != self._cookie:
             first, self._cookie = self._cookie == NO_COOKIE, answer.body
             return first
         return False
 
-    def complete(self, response: Handshake) -> tuple[Session, bytes, bool]:
-        """Return the session, the responder's entity id and whether it resumed the connection."""
+    def complete(self, response: Handshake) -> tuple[Session, bool]:
+        """Return the session, and whether the responder resumed the connection."""
         try:
-            entity_id, welcome = self._credentials.read(self._noise, response.body, Welcome)
+            peer, welcome = self.credentials.read(self._noise, response.body, Welcome)
         except NoiseError:
             raise ConnectError("the answer to the handshake did not authenticate") from None
         except CredentialError as error:
             raise ConnectError(f"the peer is not a member of this mesh: {error}") from None
-        if (node_id := ids.node_id(entity_id)) != self._node_id:
+        if (node_id := ids.node_id(peer.entity_id)) != self._node_id:
             raise ConnectError(
                 f"the node with this public key has node id {ids.format_id(node_id)}, "
                 f"not {ids.format_id(self._node_id)}; check the node id"
             )
-        session = Session(self._noise.traffic_keys(), self.index, welcome.index, self._began)
-        return session, entity_id, welcome.resumed
+        session = Session(self._noise.traffic_keys(), peer, self.index, welcome.index, self._began)
+        return session, welcome.resumed

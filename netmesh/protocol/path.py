@@ -2,32 +2,47 @@
 
 import os
 from math import inf
-from typing import Any
+from typing import Any, NamedTuple
 
 Address = tuple[Any, ...]
-"""A socket address. The first member is the host, and nothing here looks further."""
+"""A socket address, or a `Via`. The first member tells one host from another."""
 
 _CHALLENGE_INTERVAL = 0.05
+_SETTLING_TIME = 0.25
+
+
+class Via(NamedTuple):
+    """An endpoint as a relay knows it."""
+
+    peer: bytes
+    relay: str
 
 
 class Path:
-    __slots__ = ("_candidate", "_challenged_at", "_token", "address")
+    """The dialer chooses the path and the listener follows, so the two never chase each other."""
 
-    def __init__(self, address: Address) -> None:
+    __slots__ = ("_candidate", "_challenged_at", "_leads", "_token", "address", "heard_at")
+
+    def __init__(self, address: Address, now: float, *, leads: bool) -> None:
         self.address = address
+        self.heard_at = now
+        """When a record last came from `address`."""
+        self._leads = leads
         self._candidate: Address | None = None
         self._token = b""
         self._challenged_at = -inf
 
     @property
-    def kind(self) -> str:
-        return "direct"
+    def is_relayed(self) -> bool:
+        return type(self.address) is Via
 
     def challenge(self, address: Address, now: float) -> bytes | None:
         """The peer's newest record came from elsewhere. Return a token to send there, if due.
 
         The peer's own retransmissions repeat a lost challenge, so there is no timer.
         """
+        if self._leads and (type(address) is Via or now < self.heard_at + _SETTLING_TIME):
+            return None
         if now < self._challenged_at + _CHALLENGE_INTERVAL:
             return None
         if address != self._candidate:

@@ -15,13 +15,12 @@ from netmesh.base.errors import CredentialError
 from netmesh.crypto.noise import NoiseError
 from netmesh.protocol.connection import Connection
 from netmesh.protocol.drops import Drop
-from netmesh.protocol.handshake import Credentials, Hello, Welcome
+from netmesh.protocol.handshake import Counterpart, Credentials, Hello, Welcome
 from netmesh.protocol.path import Address
 from netmesh.protocol.session import Session
 from netmesh.protocol.throttle import Throttle
-from netmesh.wire.datagram import COOKIE, MAC_SIZE, RESPONSE, WRONG_KEY, Handshake
+from netmesh.wire.datagram import COOKIE, MAC_SIZE, RESPONSE, UNWELCOME, WRONG_KEY, Handshake
 
-MAX_CONNECTIONS = 16_384
 _MAX_UNCONFIRMED = 1024
 _SMALLEST_INITIATION = 256
 """Below any real one, and above the short answers, so that those cannot amplify a flood."""
@@ -29,7 +28,6 @@ _SMALLEST_INITIATION = 256
 
 class Unconfirmed(NamedTuple):
     session: Session
-    entity_id: bytes
     address: Address
     resume: Connection | None
     response: Handshake
@@ -38,21 +36,23 @@ class Unconfirmed(NamedTuple):
 class Responder:
     def __init__(
         self,
-        credentials: Credentials,
         connections: dict[bytes, Connection],
+        has_room: Callable[[Counterpart], bool],
         new_index: Callable[[], int],
         drops: Counter[Drop],
     ) -> None:
         self.unconfirmed: BoundedDict[int, Unconfirmed] = BoundedDict(_MAX_UNCONFIRMED)
         self._indexes: BoundedDict[bytes, int] = BoundedDict(_MAX_UNCONFIRMED)
         """The index given to each recent initiation, so that a repeat costs no Diffie-Hellman."""
-        self._credentials = credentials
+        self._has_room = has_room
         self._connections = connections
         self._new_index = new_index
         self._drops = drops
         self._throttle = Throttle()
 
-    def answer(self, initiation: Handshake, address: Address, now: float) -> Handshake | None:
+    def answer(
+        self, credentials: Credentials, initiation: Handshake, address: Address, now: float
+    ) -> Handshake | None:
         cookie, message = initiation.body[:MAC_SIZE], initiation.body[MAC_SIZE:]
         if len(message) < _SMALLEST_INITIATION:
             return self._drop(Drop.MALFORMED)
@@ -66,29 +66,33 @@ class Responder:
                 return None
             return Handshake(COOKIE, initiation.session, self._throttle.cookie(address, now))
         try:
-            return self._respond(initiation.session, message, address, now)
+            return self._respond(credentials, initiation.session, message, address, now)
         except NoiseError:
             self._drop(Drop.WRONG_KEY)
             return Handshake(WRONG_KEY, initiation.session, b"")
         except CredentialError:
-            return self._drop(Drop.NOT_A_MEMBER)
+            self._drop(Drop.NOT_A_MEMBER)
+            return Handshake(UNWELCOME, initiation.session, b"")
 
     def _respond(
-        self, theirs: int, message: bytes, address: Address, now: float
+        self, credentials: Credentials, theirs: int, message: bytes, address: Address, now: float
     ) -> Handshake | None:
-        credentials = self._credentials
         noise = credentials.begin(theirs)
-        entity_id, hello = credentials.read(noise, message, Hello)
+        peer, hello = credentials.read(noise, message, Hello)
         resume = self._connections.get(hello.connection)
-        if resume is not None and (resume.dialed or resume.entity_id != entity_id):
+        if resume is not None and (
+            resume.dialed
+            or resume.entity_id != peer.entity_id
+            or resume.session.peer.realm is not credentials
+        ):
             resume = None
-        if resume is None and len(self._connections) >= MAX_CONNECTIONS:
+        if resume is None and not self._has_room(peer):
             return self._drop(Drop.OVERLOADED)
         ours = self._new_index()
         welcome = Welcome(credentials.binding, credentials.credential, ours, resume is not None)
         response = Handshake(RESPONSE, theirs, noise.write(msgspec.msgpack.encode(welcome)))
-        session = Session(noise.traffic_keys(), ours, theirs, now)
-        self.unconfirmed[ours] = Unconfirmed(session, entity_id, address, resume, response)
+        session = Session(noise.traffic_keys(), peer, ours, theirs, now)
+        self.unconfirmed[ours] = Unconfirmed(session, address, resume, response)
         self._indexes[message] = ours
         return response
 

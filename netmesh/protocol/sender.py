@@ -30,6 +30,7 @@ class Sender:
         self.recovery = Recovery(RoundTrip(handshake_time))
         self.records_sent = self.records_lost = self.bytes_sent = 0
         self._in_flight = 0
+        self._noted: tuple[int, int, bytes, float] | None = None
         self.reset_path()
 
     def reset_path(self) -> None:
@@ -41,8 +42,11 @@ class Sender:
     def flush(self, now: float) -> bool:
         """Send what the window allows. True if more can go once others have had a turn."""
         for _ in range(_RECORDS_PER_TURN):
+            if not self.outbox.ready or self._in_flight >= self.congestion.window:
+                self.catch_up()
             window = self.congestion.window
             if not self.outbox.ready or self._in_flight >= window or self._pacer.ready_at > now:
+                self.catch_up()
                 return False
             size = self._send_chunks(window // (_RECORDS_PER_WINDOW * self.mtu.size) or 1, now)
             rtt = self.recovery.rtt
@@ -56,6 +60,21 @@ class Sender:
     def ping(self, now: float, datagram: int = 0) -> None:
         number, _ = self._emit([], datagram, now)
         self.recovery.sent(Sent(number, now, 0, datagram, []))
+
+    def note_acknowledgement(self, largest: int, delay: int, missing: bytes, now: float) -> None:
+        """Keep the books after the next send, so that a reply does not wait for them."""
+        if self._noted:
+            self.catch_up()
+        flight = self.recovery.flight
+        if flight and flight[0].number <= largest:
+            self._noted = largest, delay, missing, now
+            if missing or len(flight) > 1:  # It may change what should be sent.
+                self.catch_up()
+
+    def catch_up(self) -> None:
+        if self._noted:
+            (largest, delay, missing, now), self._noted = self._noted, None
+            self.acknowledge(largest, delay / 1e6, int.from_bytes(missing, "little"), now)
 
     def acknowledge(self, largest: int, delay: float, missing: int, now: float) -> None:
         persistent = self.recovery.timeouts >= _PERSISTENT_TIMEOUTS

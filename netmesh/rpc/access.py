@@ -1,29 +1,59 @@
 """Who is calling, and who may."""
 
 import asyncio
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import ClassVar, Self
+from typing import ClassVar, Protocol, Self
 
+from netmesh.authority.membership import Certificate
 from netmesh.base import ids
 from netmesh.base.address import HostPort
 from netmesh.base.errors import UsageError
 
 
+class Reach(Protocol):
+    """The connection behind a Caller."""
+
+    @property
+    def credential(self) -> bytes: ...
+
+    @property
+    def address(self) -> HostPort: ...
+
+    @property
+    def path(self) -> str: ...
+
+    async def answers(self, timeout: float) -> bool: ...
+
+
 class Caller:
     """The identity that the handshake proved. There is one Caller for each connection."""
 
-    def __init__(self, entity_id: bytes, locate: Callable[[], HostPort]) -> None:
+    def __init__(self, entity_id: bytes, reach: Reach) -> None:
         self.entity_id = entity_id
         self.node_id = ids.node_id(entity_id)
         self.origin_hash = ids.origin_hash(entity_id)
-        self._locate = locate
+        self._reach = reach
         self._moved = asyncio.Event()
 
     @property
     def address(self) -> HostPort:
         """Where its datagrams come from now. Never grant rights by this."""
-        return self._locate()
+        return self._reach.address
+
+    @property
+    def path(self) -> str:
+        """`direct`, `relay` or `relay_tcp`. At a relay, `address` is the relay's."""
+        return self._reach.path
+
+    @property
+    def name(self) -> str:
+        """The name that a device joined under. Empty for a holder of the PSK."""
+        credential = self._reach.credential
+        return Certificate.peek(credential)[1].name if credential else ""
+
+    async def answers(self, timeout: float) -> bool:
+        """Whether the caller's process shows a sign of life in time."""
+        return await self._reach.answers(timeout)
 
     async def until_moved(self) -> None:
         await self._moved.wait()

@@ -38,6 +38,8 @@ class Calls:
         # ever. So half of such a burst goes ahead, and both ends work at once.
         open_calls = len(self.replies)
         if open_calls == 1:
+            if self._most_open == 1:  # One at a time: there is nothing to wait for.
+                self._batcher.connection.hurry()
             self._half, self._most_open = self._most_open // 2, 1
         elif open_calls > self._most_open:
             self._most_open = open_calls

@@ -52,8 +52,10 @@ class RpcError(NetMeshError):
         return error
 
     @classmethod
-    def too_large(cls, what: str, size: int, *, may_have_run: bool) -> Self:
-        message = f"the {what} is {size:,} bytes, over the limit of {MAX_MESSAGE:,}"
+    def too_large(
+        cls, what: str, size: int, *, may_have_run: bool, limit: int = MAX_MESSAGE
+    ) -> Self:
+        message = f"the {what} is {size:,} bytes, over the limit of {limit:,}"
         return cls(Status.TOO_LARGE, message, may_have_run)
 
 

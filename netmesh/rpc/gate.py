@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 from netmesh.base.errors import UsageError
-from netmesh.base.limits import MAX_SERVICE_NAME
+from netmesh.base.limits import MAX_MESSAGE, MAX_SERVICE_NAME
 from netmesh.rpc.access import Access, Caller
 from netmesh.rpc.errors import Refused
 from netmesh.rpc.stream import Stream
@@ -33,8 +33,9 @@ def checked_name(service: str) -> str:
 
 
 class Gate:
-    def __init__(self, owner: bytes) -> None:
+    def __init__(self, owner: bytes, max_request: int = MAX_MESSAGE) -> None:
         self.owner = owner
+        self.max_request = max_request
         self.refusals: Counter[int] = Counter()
         """Calls turned away, by status."""
         self._services: dict[str, _Service] = {}

@@ -107,8 +107,8 @@ class Handlers:
             raise ProtocolError("a call's id is already in use")
         try:
             handler = self._gate.admit(frame.service, self._caller, type(frame) is Open)
-            if size > MAX_MESSAGE:
-                raise RpcError.too_large("request", size, may_have_run=False)
+            if size > (limit := self._gate.max_request):
+                raise RpcError.too_large("request", size, may_have_run=False, limit=limit)
             held = self._request_bytes + self._batcher.held + size
             if held > MAX_HELD_BYTES or len(self.running) >= _MAX_RUNNING:
                 raise RpcError(Status.BACKPRESSURE, _HOLDING_TOO_MUCH)

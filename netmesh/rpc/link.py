@@ -3,18 +3,23 @@
 import logging
 from collections.abc import Callable
 from contextvars import Context
+from math import inf
 from typing import Protocol
 
+from netmesh.base.address import HostPort
+from netmesh.base.changes import Changes, wait_for_event
 from netmesh.base.errors import ProtocolError
 from netmesh.protocol.connection import Connection
 from netmesh.rpc.access import Caller
 from netmesh.rpc.batcher import Batcher
 from netmesh.rpc.calls import Calls
+from netmesh.rpc.errors import RpcError
 from netmesh.rpc.gate import Gate
 from netmesh.rpc.handlers import Handlers
 from netmesh.rpc.meters import Meters
 from netmesh.transport.driver import Driver
 from netmesh.wire import frames
+from netmesh.wire.status import Status
 
 _log = logging.getLogger(__name__)
 
@@ -41,15 +46,42 @@ class Link:
         self.connection = connection
         self.watcher: Watcher | None = None
         self._release = release
-        self._caller = Caller(
-            connection.entity_id, lambda: driver.socket.describe(connection.path.address)
-        )
+        self._router = driver.router
+        self.is_member = connection.session.peer.realm is driver.endpoint.realms[0]
+        self._answers = Changes()
+        self.caller = Caller(connection.entity_id, self)
         self._parity = 0 if connection.dialed else 1
         self.batcher = Batcher(connection)
         self.collect = self.batcher.collect
         self.calls = Calls(driver, self.batcher, self._parity)
-        self.handlers = Handlers(driver, self.batcher, gate, meters, self._caller, context)
-        _log.info("connected: %r", self._caller)
+        self.handlers = Handlers(driver, self.batcher, gate, meters, self.caller, context)
+        _log.info("connected: %r", self.caller)
+
+    @property
+    def credential(self) -> bytes:
+        return self.connection.session.peer.credential
+
+    @property
+    def address(self) -> HostPort:
+        return self._router.describe(self.connection.path.address)
+
+    @property
+    def path(self) -> str:
+        return self._router.path_kind(self.connection.path.address)
+
+    async def answers(self, timeout: float) -> bool:
+        if not self.connection.is_closed:
+            self.connection.probe()
+            return (
+                await wait_for_event(self._answers.next, timeout) and not self.connection.is_closed
+            )
+        return False
+
+    async def call(self, service: str, request: bytes) -> bytes:
+        """Call on this very connection, whichever end dialed it."""
+        if self.connection.is_closed:
+            raise RpcError(Status.UNREACHABLE, "the connection has ended", may_have_run=False)
+        return await self.calls.call(service, request, inf)[1]
 
     def admit(self, head: bytes, size: int) -> bool:
         if not head:
@@ -78,19 +110,20 @@ class Link:
         return bool(self.calls.replies or self.calls.streams or self.handlers.running)
 
     def answered(self) -> None:
+        self._answers.notify()
         if self.watcher:
             self.watcher.link_changed()
 
     def moved(self) -> None:
-        _log.info("moved: %r", self._caller)
-        self._caller.note_move()
+        _log.info("moved: %r", self.caller)
+        self.caller.note_move()
 
     def needs_handshake(self) -> None:
         if self.watcher:
             self.watcher.redial()
 
     def closed(self, reason: str) -> None:
-        _log.info("disconnected: %r: %s", self._caller, reason)
+        _log.info("disconnected: %r: %s", self.caller, reason)
         self.calls.close(reason)
         self.handlers.stop_all()
         self._release(self)

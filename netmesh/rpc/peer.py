@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from math import inf
 
-from netmesh.base.errors import ConnectError
+from netmesh.base.errors import ConnectError, NotAMember
 from netmesh.base.limits import MAX_CALLS, MAX_MESSAGE, RECONNECT_TIMEOUT
 from netmesh.rpc.errors import RpcError, checked_body
 from netmesh.rpc.gate import checked_name
@@ -29,17 +29,38 @@ _RETRY_PAUSE = 0.05
 
 class Peer:
     def __init__(self, switchboard: Switchboard, contact: Contact) -> None:
-        self.contact = contact
         self._switchboard = switchboard
         self._clock = switchboard.driver.clock
         self._dialer = Dialer(switchboard.driver, contact)
         self._dialing: asyncio.Task[None] | None = None
         self._dial_error: ConnectError | None = None
+        self._failed_at = -inf
         self._link: Link | None = None
         self._changed = asyncio.Event()
         self._slots = Slots(MAX_CALLS)
         self._tally = switchboard.meters.made if switchboard.meters else None
-        self._closed = False
+        self._closed = self._was_called = False
+
+    @property
+    def contact(self) -> Contact:
+        return self._dialer.contact
+
+    @property
+    def path(self) -> str | None:
+        """`direct`, `relay` or `relay_tcp`, or None without a connection."""
+        link = self._link
+        return link.path if link and not link.connection.is_closed else None
+
+    def redirect(self, contact: Contact) -> None:
+        """Use a newer contact for the same identity. Calls in progress finish where they are."""
+        moved = contact.relay_id != self.contact.relay_id
+        self._dialer.contact = contact
+        if moved and (link := self._link):
+            self._link = link.watcher = None
+            if self._dialing:
+                self._dialing.cancel()
+            self._switchboard.start(self._hang_up_when_idle(link))
+            self.link_changed()
 
     async def connect(self) -> None:
         """Make a handshake now, or raise ConnectError. Calls do this by themselves."""
@@ -48,6 +69,10 @@ class Peer:
         if link := self._switchboard.links.get(connection):
             self._link, self._dial_error = link, None
             link.watcher = self
+
+    async def link(self) -> Link:
+        """The live connection, made if need be, or RpcError."""
+        return await self._until_live(self._clock())
 
     async def call(
         self, service: str, request: bytes = b"", *, timeout: float | None = None
@@ -60,6 +85,7 @@ class Peer:
             request = checked_body(request, "request", may_have_run=False)
         service = checked_name(service)
         slots, status = self._slots, 0
+        self._was_called = True
         began = now = self._clock()
         try:
             while True:
@@ -129,6 +155,11 @@ class Peer:
         if not self.is_closed:
             self._switchboard.start(self._close_when_idle())
 
+    def rest(self) -> None:
+        """Drop an idle connection that has carried only streams. The next use makes another."""
+        if self._link and not self._was_called and not self._link.is_busy():
+            self._link.connection.close("it is not needed now", self._clock())
+
     def link_changed(self) -> None:
         self._changed.set()
 
@@ -182,6 +213,8 @@ class Peer:
         while (link := self._live_link(asked_at)) is None:
             if self.is_closed:
                 raise RpcError(Status.UNREACHABLE, "the peer is closed", may_have_run=False)
+            if isinstance(self._dial_error, NotAMember) and self._failed_at > began:
+                raise RpcError(Status.UNAUTHORIZED, self._dial_error, may_have_run=False)
             # A call that queued for a slot behind a healthy peer's work has not been waiting on it.
             heard_at = self._link.connection.acks.heard_at if self._link else -inf
             patience = max(began, heard_at + _QUIET_AT_MOST / 2) + RECONNECT_TIMEOUT - self._clock()
@@ -205,7 +238,8 @@ class Peer:
             await self.connect()
         except ConnectError as error:
             _log.debug("%s", error)
-            self._dial_error = error
+            self._dial_error, self._failed_at = error, self._clock()
+            self.link_changed()
             await asyncio.sleep(_PAUSE)
 
     def _dialed(self, _: asyncio.Task[None]) -> None:
@@ -213,6 +247,11 @@ class Peer:
         self.link_changed()
 
     async def _close_when_idle(self) -> None:
-        while self._link and self._link.is_busy():
-            await asyncio.sleep(_PAUSE)
+        if self._link:
+            await self._hang_up_when_idle(self._link)
         self.close()
+
+    async def _hang_up_when_idle(self, link: Link) -> None:
+        while link.is_busy():
+            await asyncio.sleep(_PAUSE)
+        link.connection.close("the caller hung up", self._clock())

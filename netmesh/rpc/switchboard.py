@@ -2,7 +2,7 @@
 
 import asyncio
 import contextvars
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 from netmesh.base.address import HostPort
@@ -37,20 +37,35 @@ class Switchboard:
         """For a slot or a connection."""
         self.gate = gate
         self.meters = meters
+        self.greeters: list[Callable[[Link], None]] = []
+        """Told of each new link, before it can carry anything."""
+        self._gates = {credentials: gate}
         self._context = contextvars.copy_context()
         self._tasks: set[asyncio.Task[None]] = set()
         self.driver = Driver(network, bind, credentials, self._accept)
 
+    @property
+    def members(self) -> list[Link]:
+        return [link for link in self.links.values() if link.is_member]
+
+    def add_realm(self, credentials: Credentials, gate: Gate) -> None:
+        """Answer handshakes under these credentials too. Such peers meet this gate and no other."""
+        self._gates[credentials] = gate
+        self.driver.endpoint.realms.append(credentials)
+
     def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Run background work, which ends when the node closes."""
         task = self.driver.loop.create_task(work, context=self._context.copy())
+        if self.is_closed:
+            task.cancel()
         self._own(task)
         return task
 
     async def close(self) -> None:
         """Cancel the handlers, tell their callers so, and say goodbye to every peer."""
         self.is_closed = True
-        self.gate.close()
+        for gate in self._gates.values():
+            gate.close()
         try:
             for link in self.links.values():
                 link.handlers.stop_all(RpcError(Status.UNREACHABLE, "the provider is stopping"))
@@ -67,8 +82,11 @@ class Switchboard:
         return any(link.batcher.held for link in self.links.values())
 
     def _accept(self, connection: Connection) -> Link:
-        link = Link(connection, self.driver, self.gate, self.meters, self._context, self._release)
+        gate = self._gates[connection.session.peer.realm]
+        link = Link(connection, self.driver, gate, self.meters, self._context, self._release)
         self.links[connection] = link
+        for greet in self.greeters:
+            greet(link)
         return link
 
     def _release(self, link: Link) -> None:

@@ -14,6 +14,7 @@ from netmesh.base.limits import RECONNECT_TIMEOUT
 from netmesh.rpc.errors import RpcError
 from netmesh.rpc.peer import Peer
 from netmesh.services.catalog_feed import Capability, CatalogFeed
+from netmesh.services.discovery import Discovery
 from netmesh.wire.status import Status
 
 MAX_PROVIDERS = 4096
@@ -136,6 +137,11 @@ def _problem(feed: CatalogFeed) -> NetMeshError | None:
     if feed.failure is None and feed.asked_at is not None:
         return RpcError(Status.UNREACHABLE, "it has not sent its catalogue")
     return feed.failure
+
+
+async def peers_of(discovery: Discovery) -> AsyncIterator[list[Peer]]:
+    async for providers in discovery.follow():
+        yield [discovery.directory, *(provider.peer for provider in providers)]
 
 
 @contextlib.asynccontextmanager

@@ -1,177 +1,225 @@
-"""The directory: a node lists the providers that are attached to it, so callers can dial them.
+"""The directory: a node lists what the endpoints attached to it announce, so callers can dial them.
 
-A provider signs its announcement and keeps a stream open, and is listed while that stream lasts.
-The directory adds the address that it sees, and shows an entry only to callers that the provider
-admits. It can withhold or misdirect an entry, but the handshake stops it posing as a provider.
+An endpoint is listed while its stream lasts, and only to callers that it admits. The directory can
+withhold or misdirect an entry, but the handshake stops it posing as a provider. Watchers are sent
+changes, not lists, so a quiet mesh costs nothing.
 """
 
 import asyncio
-import logging
+import contextlib
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
-from typing import Annotated, ClassVar
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import NamedTuple
 
 import msgspec
 
-from netmesh.base import ids
-from netmesh.base.address import HostPort
-from netmesh.base.errors import CredentialError, UsageError
-from netmesh.base.limits import KIB
-from netmesh.crypto.identity import Identity
-from netmesh.crypto.signed import SignedRecord
-from netmesh.rpc.access import Access
+from netmesh.base.background import background
+from netmesh.base.errors import CredentialError
+from netmesh.base.limits import KIB, MIB
+from netmesh.contracts import announcement as wire
+from netmesh.contracts.announcement import Announcement, Entry, Page, Presence
+from netmesh.rpc.access import Access, Caller
 from netmesh.rpc.context import current_caller
 from netmesh.rpc.errors import RpcError
 from netmesh.rpc.gate import Gate
-from netmesh.rpc.peer import Peer
 from netmesh.rpc.stream import Stream
-from netmesh.transport.contact import Contact
 from netmesh.wire.status import Status
 
-ANNOUNCE = "netmesh.directory.announce"
-WATCH = "netmesh.directory.watch"
+MAX_ENTRIES = 100_000
+SHARES = {"entries": 256, "bytes": MIB, "streams": 1024}
+"""What one identity may have in the directory."""
 
-MAX_ENTRIES = 4096
-MAX_ENTRIES_PER_IDENTITY = 256
 _MAX_REQUEST = 256 * KIB
-_RETRY_PAUSE = 0.5
-
-_log = logging.getLogger(__name__)
-
-
-class Announcement(SignedRecord, frozen=True):
-    domain: ClassVar[str] = "announcement"
-
-    noise_key: Annotated[bytes, msgspec.Meta(min_length=ids.KEY_SIZE, max_length=ids.KEY_SIZE)]
+_PAGE_ENTRIES = 128
+_UPDATE_GAP = 0.05
+_PAUSE_PER_WATCHER, _LONGEST_PAUSE = 0.0003, 0.4
+"""Changes gather for longer as watchers multiply, which bounds the cost of a burst."""
+_TWIN_PATIENCE = 1.0
 
 
-class _Request(msgspec.Struct, array_like=True):
-    announcement: bytes
-    public: bool
-    allowed: list[int | bytes]
+class _Row(NamedTuple):
+    entry: Entry
+    owner: bytes
+    access: Access
 
 
-class _Entry(msgspec.Struct, array_like=True, frozen=True):
-    announcement: bytes
-    address: str
+@dataclass(eq=False)
+class _Attached:
+    caller: Caller
+    incarnation: bytes
+    task: "asyncio.Task[object] | None"
+    rows: dict[bytes, _Row] = field(default_factory=dict)
+    size: int = 0
 
 
-_Listing = Annotated[list[_Entry], msgspec.Meta(max_length=MAX_ENTRIES)]
+@dataclass(eq=False)
+class _Watcher:
+    caller: Caller
+    stale: dict[bytes, None]
+    """The keys whose news it has yet to be sent."""
+    woken: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def sees(self, row: _Row | None) -> bool:
+        return row is not None and row.access.admits(self.caller, row.owner)
 
 
 class Directory:
     def __init__(self, gate: Gate) -> None:
-        self._entries: dict[Stream, tuple[_Entry, bytes, Access]] = {}
-        self._counts: Counter[bytes] = Counter()
-        self._changed = asyncio.Event()
-        gate.serve_stream(ANNOUNCE, self._list, access=Access.PUBLIC)
-        gate.serve_stream(WATCH, self._watch, access=Access.PUBLIC)
+        self.rows: dict[bytes, _Row] = {}
+        self._attached: dict[bytes, _Attached] = {}
+        self._watchers: set[_Watcher] = set()
+        self._shares: Counter[tuple[bytes, str]] = Counter()
+        self._settled_at = 0.0
+        gate.serve_stream(wire.ANNOUNCE, self._attach, access=Access.PUBLIC)
+        gate.serve_stream(wire.WATCH, self._watch, access=Access.PUBLIC)
 
-    async def _list(self, stream: Stream) -> None:
+    def expect_returns(self, seconds: float) -> None:
+        """After a restart: tell watchers not to take a missing entry for a withdrawn one yet."""
+        self._settled_at = asyncio.get_running_loop().time() + seconds
+
+    async def _attach(self, stream: Stream) -> None:
         caller = current_caller()
-        request = _read_request(await anext(stream, b""), caller.entity_id)
-        access = Access(request.public, frozenset(request.allowed))
-        owner = caller.entity_id
-        if len(self._entries) >= MAX_ENTRIES or self._counts[owner] >= MAX_ENTRIES_PER_IDENTITY:
+        with self._stream_of(caller):
+            item = await anext(stream, b"")
+            presence = _decode(item)
+            place = caller.entity_id + presence.endpoint
+            await self._make_way(place, presence.incarnation)
+            attached = _Attached(caller, presence.incarnation, asyncio.current_task())
+            self._attached[place] = attached
+            try:
+                async with background(self._follow_moves(attached)):
+                    while item:
+                        self._replace(attached, _rows(caller, presence.endpoint, item), len(item))
+                        await stream.send(b"")
+                        await asyncio.sleep(_UPDATE_GAP)
+                        item = await anext(stream, b"")
+            finally:
+                if self._attached.get(place) is attached:
+                    del self._attached[place]
+                self._replace(attached, {}, 0)
+
+    async def _make_way(self, place: bytes, incarnation: bytes) -> None:
+        """An endpoint's earlier run gives way if dead. If it answers, the newcomer is a copy."""
+        while old := self._attached.get(place):
+            if old.incarnation != incarnation and await old.caller.answers(_TWIN_PATIENCE):
+                raise RpcError(
+                    wire.CLASH,
+                    f"another copy of this node is running, at {old.caller.address}: its state "
+                    "directory has been cloned. Stop one, or give this machine an empty state "
+                    "directory and an invitation of its own",
+                )
+            if self._attached.get(place) is old:
+                del self._attached[place]
+                self._replace(old, {}, 0)
+                if old.task:
+                    old.task.cancel()
+
+    async def _follow_moves(self, attached: _Attached) -> None:
+        while True:
+            await attached.caller.until_moved()
+            address = _seen_at(attached.caller)
+            moved = {
+                key: row._replace(entry=msgspec.structs.replace(row.entry, address=address))
+                for key, row in attached.rows.items()
+            }
+            self._replace(attached, moved, attached.size)
+
+    def _replace(self, attached: _Attached, rows: dict[bytes, _Row], size: int) -> None:
+        growth = len(rows) - len(attached.rows)
+        if growth > 0 and len(self.rows) + growth > MAX_ENTRIES:
             raise RpcError(Status.BACKPRESSURE, "the directory is full")
-        self._counts[owner] += 1
+        self._charge(attached.caller, entries=growth, bytes=size - attached.size)
+        for key in attached.rows | rows:
+            old, new = attached.rows.get(key), rows.get(key)
+            if old == new:
+                continue
+            if new:
+                self.rows[key] = new
+            else:
+                del self.rows[key]
+            for watcher in self._watchers:
+                if watcher.sees(new) or watcher.sees(old):
+                    watcher.stale[key] = None
+                    watcher.woken.set()
+        attached.rows, attached.size = rows, size
+
+    def _charge(self, caller: Caller, **amounts: int) -> None:
+        shares = self._shares
+        for kind, amount in amounts.items():
+            if amount > 0 and shares[caller.entity_id, kind] + amount > SHARES[kind]:
+                message = f"this identity's share of the directory is full: {SHARES[kind]} {kind}"
+                raise RpcError(Status.BACKPRESSURE, message)
+        for kind, amount in amounts.items():
+            shares[caller.entity_id, kind] += amount
+            if not shares[caller.entity_id, kind]:
+                del shares[caller.entity_id, kind]
+
+    @contextlib.contextmanager
+    def _stream_of(self, caller: Caller) -> Iterator[None]:
+        self._charge(caller, streams=1)
         try:
-            while True:
-                entry = _Entry(request.announcement, str(caller.address))
-                self._entries[stream] = (entry, owner, access)
-                self._notify()
-                await stream.send(b"")
-                await caller.until_moved()
+            yield
         finally:
-            del self._entries[stream]
-            self._counts -= Counter([owner])
-            self._notify()
+            self._charge(caller, streams=-1)
 
     async def _watch(self, stream: Stream) -> None:
-        caller = current_caller()
-        shown = None
-        while True:
-            changed = self._changed
-            entries = self._entries.values()
-            listing = [entry for entry, owner, access in entries if access.admits(caller, owner)]
-            if listing != shown:
-                await stream.send(msgspec.msgpack.encode(listing))
-                shown = listing
-            await changed.wait()
-
-    def _notify(self) -> None:
-        self._changed.set()
-        self._changed = asyncio.Event()
-
-
-def _read_request(item: bytes, caller: bytes) -> _Request:
-    try:
-        if len(item) <= _MAX_REQUEST:
-            request = msgspec.msgpack.decode(item, type=_Request)
-            if Announcement.verify(request.announcement)[0] == caller:
-                return request
-    except (msgspec.DecodeError, RecursionError, CredentialError):
-        pass
-    raise RpcError(Status.BAD_REQUEST, "the announcement is malformed, too large or not your own")
-
-
-async def stay_listed(
-    directory: Peer, identity: Identity, access: Access, listed: asyncio.Future[None]
-) -> None:
-    """Keep an announcement at a directory. `listed` gets the outcome of the first attempt."""
-    announcement = Announcement(identity.noise_key).signed_by(identity)
-    request = msgspec.msgpack.encode(_Request(announcement, access.public, list(access.allowed)))
-    while not directory.is_closed:
-        try:
-            async with directory.stream(ANNOUNCE) as stream:
-                await stream.send(request)
-                async for _ in stream:
-                    if not listed.done():
-                        listed.set_result(None)
-        except RpcError as error:
-            if not listed.done():
-                listed.set_exception(error)
-                return
-            _log.info("not listed at %s: %s", directory.contact.address, error.message)
-        await asyncio.sleep(_RETRY_PAUSE)
-
-
-async def watch(directory: Peer, dial: Callable[[Contact], Peer]) -> AsyncIterator[list[Peer]]:
-    """Yield the directory's node and the providers that it lists, now and at each change.
-
-    Providers stay on the list while the directory is unreachable.
-    """
-    peers: dict[_Entry, Peer] = {}
-    yielded = False
-    try:
-        while not directory.is_closed:
+        watcher = _Watcher(current_caller(), {})
+        with self._stream_of(watcher.caller):
+            watcher.stale = {key: None for key, row in self.rows.items() if watcher.sees(row)}
+            self._watchers.add(watcher)
             try:
-                async with directory.stream(WATCH) as stream:
-                    async for item in stream:
-                        _update(peers, msgspec.msgpack.decode(item, type=_Listing), dial)
-                        yielded = True
-                        yield [directory, *peers.values()]
-            except (RpcError, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-                _log.info("no listing from %s: %s", directory.contact.address, error)
-            if not yielded:
-                yielded = True
-                yield [directory]
-            await asyncio.sleep(_RETRY_PAUSE)
-    finally:
-        _update(peers, [], dial)
+                while True:
+                    await stream.send(msgspec.msgpack.encode(page := self._next_page(watcher)))
+                    # One page at a time, so that many slow watchers hold little memory.
+                    if await anext(stream, None) is None:
+                        return
+                    if page.complete:
+                        pause = _PAUSE_PER_WATCHER * len(self._watchers)
+                        await asyncio.sleep(min(pause, _LONGEST_PAUSE))
+                        await watcher.woken.wait()
+            finally:
+                self._watchers.remove(watcher)
 
-
-def _update(
-    peers: dict[_Entry, Peer], listing: list[_Entry], dial: Callable[[Contact], Peer]
-) -> None:
-    for entry in peers.keys() - set(listing):
-        peers.pop(entry).retire()
-    for entry in listing:
-        if entry not in peers:
-            try:
-                signer, announcement = Announcement.verify(entry.announcement)
-                address = HostPort.parse(entry.address)
-            except (CredentialError, UsageError) as error:
-                _log.warning("skipping an entry of the directory: %s", error)
+    def _next_page(self, watcher: _Watcher) -> Page:
+        grace = max(self._settled_at - asyncio.get_running_loop().time(), 0.0)
+        page = Page([], [], len(watcher.stale) <= _PAGE_ENTRIES, grace)
+        for key in list(islice(watcher.stale, _PAGE_ENTRIES)):
+            del watcher.stale[key]
+            if (row := self.rows.get(key)) and watcher.sees(row):
+                page.entries.append(row.entry)
             else:
-                peers[entry] = dial(Contact(address, ids.node_id(signer), announcement.noise_key))
+                page.removed.append(key)
+        if page.complete:
+            watcher.stale = {}  # An emptied dict keeps its size.
+            watcher.woken.clear()
+        return page
+
+
+def _seen_at(caller: Caller) -> str:
+    return str(caller.address) if caller.path == "direct" else ""
+
+
+def _decode(item: bytes) -> Presence:
+    with contextlib.suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+        if len(item) <= _MAX_REQUEST:
+            presence = msgspec.msgpack.decode(item, type=Presence)
+            if len(presence.listed) <= SHARES["entries"]:
+                return presence
+    raise RpcError(Status.BAD_REQUEST, "the announcement is malformed or too large")
+
+
+def _rows(caller: Caller, endpoint: bytes, item: bytes) -> dict[bytes, _Row]:
+    rows = {}
+    for listed in _decode(item).listed:
+        try:
+            signer, announcement = Announcement.verify(listed.announcement)
+        except CredentialError as error:
+            raise RpcError(Status.BAD_REQUEST, error) from None
+        if (signer, announcement.endpoint) != (caller.entity_id, endpoint):
+            raise RpcError(Status.BAD_REQUEST, "the announcement is not this endpoint's own")
+        entry = Entry(listed.announcement, caller.name, _seen_at(caller))
+        access = Access(listed.public, frozenset(listed.allowed))
+        rows[announcement.key(signer)] = _Row(entry, signer, access)
+    return rows

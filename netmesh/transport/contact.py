@@ -16,6 +16,15 @@ class Contact:
     address: HostPort
     node_id: int
     noise_key: bytes
+    alternatives: tuple[HostPort, ...] = ()
+    """Further addresses of the same endpoint."""
+    relay_id: bytes = b""
+    """Its name at the mesh's relays. Neither this nor `alternatives` is part of the text."""
+
+    @property
+    def places(self) -> tuple[HostPort, ...]:
+        """Port 0 stands for no address at all."""
+        return tuple(each for each in (self.address, *self.alternatives) if each.port)
 
     @classmethod
     def parse(cls, text: str) -> Self:

@@ -12,6 +12,9 @@ from netmesh.protocol.handshake import Credentials
 from netmesh.protocol.path import Address
 from netmesh.transport.alarm import Alarm
 from netmesh.transport.network import Network
+from netmesh.transport.router import Router
+
+_TRAINS_PER_FLUSH = 8
 
 
 class Driver:
@@ -26,17 +29,18 @@ class Driver:
         self.clock = network.clock
         self.loop = asyncio.get_running_loop()
         try:
-            self.socket = network.open(bind, self._receive)
+            self.router = router = Router(network, bind, self._receive)
         except OSError as error:
             raise ConnectError(f"cannot bind {bind or 'a UDP port'}: {error.strerror}") from None
-        self.endpoint = Endpoint(
-            credentials, self.socket.send, accept, self._request_flush, self.flush
-        )
+        self.socket = router.socket
+        self.endpoint = Endpoint(credentials, self, router.send, router, accept)
         self._alarm = Alarm(self.loop, self.clock, self._expire)
-        self._flush_coming = False
+        self._flush_coming = self._is_receiving = False
+        self._unflushed = 0
+        """Trains received since the last flush."""
 
     def flush(self) -> None:
-        self._flush_coming = False
+        self._unflushed = 0
         endpoint = self.endpoint
         endpoint.flush(self.clock())
         if endpoint.timers.deadline < self._alarm.set_for:
@@ -47,22 +51,35 @@ class Driver:
             connection.close(reason, self.clock())
         self.endpoint.timers.take_due(inf)
         self._alarm.cancel()
+        for link in self.router.relays.values():
+            link.close()
         self.socket.close()
 
-    def _request_flush(self) -> None:
-        if not self._flush_coming:
+    def request_flush(self) -> None:
+        if self._is_receiving:
+            self._unflushed = _TRAINS_PER_FLUSH
+        elif not self._flush_coming:
             self._flush_coming = True
-            self.loop.call_soon(self.flush)
+            self.loop.call_soon(self._flush_as_asked)
+
+    def _flush_as_asked(self) -> None:
+        self._flush_coming = False
+        self.flush()
 
     def _receive(self, train: bytes, size: int, address: Address) -> None:
-        self._flush_coming = True
+        """An answer goes at once. A bare acknowledgement waits for the rest of the loop's turn."""
+        self._is_receiving = True
         try:
             self.endpoint.receive(train, size, address, self.clock())
         finally:
-            self.flush()
+            self._is_receiving = False
+            self._unflushed += 1
+            if self._unflushed >= _TRAINS_PER_FLUSH:
+                self.flush()
+            else:
+                self.request_flush()
 
     def _expire(self) -> None:
-        self._flush_coming = True
         try:
             self.endpoint.expire(self.clock())
         finally:

@@ -12,8 +12,11 @@ from collections.abc import Callable
 from netmesh.base.address import HostPort
 from netmesh.base.bounded import BoundedDict
 from netmesh.base.limits import MIB
+from netmesh.base.listener import tcp_socket
 from netmesh.protocol.path import Address
 from netmesh.transport.network import Receive
+from netmesh.transport.pipes import PipeUser, TcpPipe
+from netmesh.transport.vigil import Vigil
 
 # Linux's numbers for what the socket module does not name.
 _UDP_SEGMENT, _UDP_GRO = 103, 104
@@ -24,6 +27,7 @@ _PMTUDISC_PROBE = 3
 _BUFFER = 8 * MIB
 _READS_PER_TURN = 32
 _MAX_BACKLOG = 256
+_PORT_TRIES = 16
 _MAPPED = "::ffff:"
 
 _Control = tuple[int, int, bytes]
@@ -34,11 +38,48 @@ class UdpNetwork:
         """With `offload` off, each datagram takes a system call, as on a kernel without GSO."""
         self.clock: Callable[[], float] = time.monotonic
         self._offload = offload
+        # Once glibc has freed a block this large, it keeps twice as much for reuse. Otherwise it
+        # hands each large message's pages back to the kernel, and faults them in again.
+        bytes(8 * MIB)
+
+    @property
+    def any_host(self) -> str:
+        return "::" if socket.has_dualstack_ipv6() else "0.0.0.0"
 
     def open(self, bind: HostPort | None, receive: Receive) -> "UdpSocket":
         if bind is None:
-            bind = HostPort("::" if socket.has_dualstack_ipv6() else "0.0.0.0", 0)
+            bind = HostPort(self.any_host, 0)
         return UdpSocket(bind, receive, offload=self._offload)
+
+    async def dial(self, remote: HostPort, user: PipeUser) -> None:
+        await asyncio.get_running_loop().create_connection(lambda: TcpPipe(user), *remote)
+
+    async def listen(self, bind: HostPort, user: PipeUser) -> Callable[[], None]:
+        server = await asyncio.get_running_loop().create_server(
+            lambda: TcpPipe(user), sock=tcp_socket(bind), backlog=1024
+        )
+        return server.close
+
+    def free_port(self, host: str, preferred: int = 0) -> int:
+        for port in (preferred, *[0] * _PORT_TRIES):
+            try:
+                with tcp_socket(HostPort(host, port)) as stream:
+                    with socket.socket(stream.family, socket.SOCK_DGRAM) as datagrams:
+                        datagrams.bind(address := stream.getsockname())
+                    return int(address[1])
+            except OSError as error:
+                if error.errno != errno.EADDRINUSE:
+                    raise
+        raise OSError(errno.EADDRINUSE, "no port is free for both UDP and TCP")
+
+    def local_hosts(self) -> list[str]:
+        import ifaddr
+
+        found = (ip.ip for adapter in ifaddr.get_adapters() for ip in adapter.ips)
+        return sorted((ip if isinstance(ip, str) else ip[0] for ip in found), key=_is_ipv6)
+
+    def wall_clock(self) -> float:
+        return time.time()
 
     async def resolve(self, name: str) -> list[str]:
         found = await asyncio.get_running_loop().getaddrinfo(name, None, type=socket.SOCK_DGRAM)
@@ -46,6 +87,10 @@ class UdpNetwork:
 
     def jitter(self) -> float:
         return random.random()
+
+
+def _is_ipv6(host: str) -> bool:
+    return ":" in host
 
 
 class UdpSocket:
@@ -66,6 +111,7 @@ class UdpSocket:
         """On a wildcard socket, the address that each peer wrote to, which it expects to hear."""
         self._backlog: deque[tuple[bytes | bytearray, int, Address]] = deque()
         self._loop = asyncio.get_running_loop()
+        self._vigil = Vigil(self._loop)
         self._loop.add_reader(self._socket, self._read)
 
     def _configure(self, bind: HostPort, offload: bool) -> None:
@@ -154,6 +200,11 @@ class UdpSocket:
             self._loop.remove_writer(self._socket)
 
     def _read(self) -> None:
+        began = time.monotonic()
+        self._drain()
+        self._vigil.note_work(began)
+
+    def _drain(self) -> None:
         for _ in range(_READS_PER_TURN):
             try:
                 train, controls, _, address = self._socket.recvmsg(65_535, 128)

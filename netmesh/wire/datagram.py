@@ -10,12 +10,14 @@ A sealed record is cut into `count` pieces, one to a datagram. `index` names the
 import hashlib
 import hmac
 import struct
+import threading
 from functools import lru_cache
-from operator import itemgetter
 from typing import NamedTuple, Self
 
 VERSION = 1
-INITIATION, RESPONSE, COOKIE, WRONG_KEY, DATA = (VERSION << 4 | kind for kind in range(1, 6))
+INITIATION, RESPONSE, COOKIE, WRONG_KEY, DATA, UNWELCOME = (
+    VERSION << 4 | kind for kind in range(1, 7)
+)
 
 MAC_SIZE = 16
 TAG_SIZE = 16
@@ -73,7 +75,7 @@ def split_record(nonce: bytes, sealed: bytes, size: int) -> bytes | bytearray:
         return _WHOLE + nonce + sealed
     count = -(-len(sealed) // piece)
     header = bytearray((DATA, 0, count)) + nonce
-    train = header.join((b"", *_slicer(count, piece, 0)(memoryview(sealed))))
+    train = header.join(cut(sealed, piece))
     train[1::size] = _POSITIONS[:count]
     return train
 
@@ -89,10 +91,29 @@ def join_record(train: bytes, size: int) -> bytes | None:
         or last_byte_of_number != last_byte_of_number[:1] * count
     ):
         return None
-    return b"".join(_slicer(count, size, HEADER_SIZE)(memoryview(train)))
+    return b"".join(cut(train, size, HEADER_SIZE))
 
 
-@lru_cache(maxsize=256)
-def _slicer(count: int, stride: int, skip: int) -> "itemgetter[tuple[slice, ...]]":
-    """Cuts a buffer in one call, which is several times as fast as a loop."""
-    return itemgetter(*(slice(n * stride + skip, (n + 1) * stride) for n in range(count)))
+class _Cutter(threading.local):
+    """Copying data under ready-made views is twice as fast as making views of the data."""
+
+    def __init__(self) -> None:
+        self._buffer = memoryview(bytearray(2**16))
+        self._views = lru_cache(maxsize=64)(self._make_views)
+
+    def cut(self, data: bytes | bytearray, stride: int, skip: int = 0) -> list[memoryview]:
+        """An empty part, then the parts of `stride` bytes, each less its first `skip`.
+
+        They are for a `join`, and last only until this thread's next cut.
+        """
+        buffer, length = self._buffer, len(data)
+        buffer[:length] = data
+        whole = (length - 1) // stride
+        return [*self._views(whole, stride, skip), buffer[whole * stride + skip : length]]
+
+    def _make_views(self, count: int, stride: int, skip: int) -> list[memoryview]:
+        buffer = self._buffer
+        return [buffer[:0], *(buffer[n * stride + skip : (n + 1) * stride] for n in range(count))]
+
+
+cut = _Cutter().cut

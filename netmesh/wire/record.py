@@ -30,6 +30,12 @@ class Signal(IntEnum):
     ECHO = 3
     CLOSE = 4
     """The argument is the reason, as text."""
+    OFFER = 5
+    """The dialer's addresses, for a direct path. ANSWER has the listener's."""
+    ANSWER = 6
+    PROBE = 7
+    """Asks for PROBED, with the same argument, at the address that this came from."""
+    PROBED = 8
 
 
 Record = tuple[Count, Count, Annotated[bytes, msgspec.Meta(max_length=64)], list[Chunk], int, bytes]

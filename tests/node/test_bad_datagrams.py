@@ -22,7 +22,7 @@ STRANGER = ("10.6.6.6", 666)
 def initiations(contact, count):
     identity = Identity.generate()
     member = Membership.from_psk(PSK, identity.entity_id)
-    credentials = Credentials(identity, member.transport_key, member.certificate, member.check)
+    credentials = Credentials(identity, member.transport_key, member.certificate, check=None)
     for index in range(count):
         yield Initiator(
             credentials, index, contact.node_id, contact.noise_key, None, None, 0
@@ -62,14 +62,14 @@ async def test_a_key_that_is_no_key_is_named(world):
 async def test_the_transport_key_alone_admits_nobody(world, borrowed):
     provider = await world.start_provider()
     member = Membership.from_psk(PSK, world.identity.entity_id)
-    outsider = Mesh(psk=PSK, network=world.net.host(CONSUMER))
-    own = Membership.from_psk(member.transport_key, outsider.identity.entity_id).certificate
+    identity = Identity.generate()
+    own = Membership.from_psk(member.transport_key, identity.entity_id).certificate
     certificate = own if borrowed == "nothing" else member.certificate
-    outsider._membership = dataclasses.replace(member, certificate=certificate)
-    async with outsider:
+    held = dataclasses.replace(member, certificate=certificate)
+    async with Mesh(psk=held, identity=identity, network=world.net.host(CONSUMER)) as outsider:
         if borrowed == "identity":
-            binding = provider._running.driver.endpoint._credentials.binding
-            outsider._running.driver.endpoint._credentials.binding = binding
+            binding = provider._credentials.binding
+            outsider._credentials.binding = binding
         with pytest.raises(ConnectError):
             await outsider.connect(provider.contact)
     assert provider.stats.drops["not_a_member"] > 0
@@ -192,7 +192,7 @@ def test_no_train_of_datagrams_raises(data):
 @simulated
 async def test_a_handshake_flood_costs_little_and_locks_nobody_out(world):
     peer = await world.start()
-    responder = world.provider._running.driver.endpoint._responder
+    responder = world.provider.switchboard.driver.endpoint._responder
 
     async def flood():
         for number, initiation in enumerate(initiations(peer.contact, 2000)):

@@ -113,7 +113,10 @@ def test_any_mix_of_faults_and_cancellations_leaves_nothing_behind(seed, loss, j
 
         await asyncio.gather(*(call(number, *plan) for number, plan in enumerate(calls)))
         assert await peer.call("echo", b"last") == b"last"
-        links = [*world.provider._running.links.values(), *world.consumer._running.links.values()]
+        links = [
+            *world.provider.switchboard.links.values(),
+            *world.consumer.switchboard.links.values(),
+        ]
         await world.until(lambda: not any(link.batcher.held for link in links), within=60)
         assert not any(link.is_busy() or link.connection._inbox._open for link in links)
         assert set(world.runs.values()) == {1}

@@ -152,7 +152,7 @@ async def test_keys_change_on_time_without_disturbing_a_call(world):
     assert await peer.call("sleep", b"1000") == b"1000"
     assert world.provider.stats.handshakes >= 1000 // (session.REKEY_AFTER + 15)
     assert world.provider.stats.connections == 1
-    assert len(world.provider._running.driver.endpoint._sessions) <= 3
+    assert len(world.provider.switchboard.driver.endpoint._sessions) <= 3
 
 
 @simulated

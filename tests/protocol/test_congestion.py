@@ -41,8 +41,8 @@ def test_the_pacer_allows_one_burst_and_then_keeps_the_rate():
 
 def test_a_large_window_does_not_grow_into_a_queue():
     reno = NewReno()
-    for _ in range(2000):
+    for _ in range(4000):
         reno.acknowledged(1200, 0, reno.window, 1200, queueing=True)
-    assert reno.window == pytest.approx(2**20, abs=1200)
+    assert reno.window == pytest.approx(2**21, abs=1200)
     acknowledge_window(reno, 0)
-    assert reno.window == pytest.approx(2**21, abs=3600)
+    assert reno.window == pytest.approx(2**22, abs=3600)

@@ -23,7 +23,7 @@ def test_only_unbroken_loss_of_large_datagrams_is_a_black_hole():
 
 
 def test_only_the_echo_of_the_latest_challenge_proves_an_address():
-    path = Path(("a", 1))
+    path = Path(("a", 1), 0, leads=False)
     stale = path.challenge(("b", 1), 0)
     assert path.challenge(("c", 1), 0.01) is None
     token = path.challenge(("c", 1), 1)

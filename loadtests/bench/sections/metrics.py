@@ -1,4 +1,4 @@
-"""What counting calls costs. The effect is near the noise, so there are many short pairs of runs."""
+"""What counting calls costs. The effect is near the noise, so it takes many short pairs of runs."""
 
 import statistics
 

@@ -35,6 +35,7 @@ COMMANDS = {
     "mcp pin approve": "mcp_pin:approve",
     "mcp pin reject": "mcp_pin:reject",
     "mcp pin list": "mcp_pin:list_pins",
+    "relay serve": "relay:serve",
     "completion": "about:completion",
     "man": "about:man",
     "help": "about:help_for",
@@ -45,6 +46,7 @@ GROUPS = {
     "": "Publish MCP servers and services on one machine and call them from another.",
     "identity": "Create, inspect and revoke identities.",
     "cap": "Find capabilities, and sign announcements of them.",
+    "relay": "Carry traffic for nodes that cannot reach each other.",
     "mcp": "Offer the mesh's capabilities to an MCP host.",
     "mcp pin": "Decide which capabilities an MCP host may call.",
 }

@@ -114,7 +114,8 @@ async def _serve(session: "Session", wrapped: _Wrapped, output: Output) -> None:
         listing = await read_listing(upstream, wrapped.traits)
         tools = publisher.publish(listing).added
         if session.peer:
-            await session.mesh.announce(session.peer, access)
+            session.mesh.attach(session.peer)
+            await session.mesh.announce("wrapped", access)
         session.started()
         output.event(_wrapped_event(session, wrapped, tools, list(listing.skipped)))
         async with background(upstream.listen(), publisher.follow(report)):

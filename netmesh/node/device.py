@@ -1,0 +1,136 @@
+"""A node that runs from a state directory, and keeps its membership alive unaided."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from math import inf
+from pathlib import Path
+
+import msgspec
+
+from netmesh.base.address import HostPort
+from netmesh.base.changes import wait_for_event
+from netmesh.base.errors import ConnectError, NetMeshError, NotAMember, UsageError
+from netmesh.node.managed import ManagedMesh
+from netmesh.node.visit import visit
+from netmesh.services.door import RENEW
+from netmesh.store.state_dir import Standing, StateDir
+from netmesh.transport.network import Network
+from netmesh.wire.status import Status
+
+log = logging.getLogger(__name__)
+
+_HEAD_START = 2.0
+"""How long opening waits for the operator, whose news should come before any caller."""
+_HEAD_START_IF_REFUSED = 6.0
+_DETACHED_FOR = 1.0
+"""After this long without the operator, the reason may be a removal or a new PSK."""
+_FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 15.0
+_RELOAD_INTERVAL = 4.0
+
+
+class Device(ManagedMesh):
+    def __init__(
+        self,
+        directory: str | Path,
+        *,
+        endpoint: str | None = None,
+        bind: str | None = None,
+        public_addr: HostPort | None = None,
+        relays: Sequence[HostPort] = (),
+        network: Network | None = None,
+        metrics_addr: str | None = None,
+    ) -> None:
+        state = StateDir(directory)
+        self._stored = state.member()
+        assert self._stored.grant
+        membership, identity = self._stored.grant.membership, state.identity(self._stored)
+        if membership.claim.member != identity.entity_id:
+            raise UsageError(f"the membership in {state.path} belongs to another identity")
+        super().__init__(
+            state,
+            identity,
+            membership,
+            endpoint=endpoint,
+            bind=bind,
+            public_addr=public_addr,
+            relays=relays,
+            network=network,
+            metrics_addr=metrics_addr,
+        )
+        self.renewal_problem: str | None = None
+
+    async def _start(self, cleanup: AsyncExitStack) -> None:
+        self._begin(self._stored, cleanup)
+        self._run_vital(self._keep_membership())
+        attachment, clock = self.attachment, self.network.clock
+        began = clock()
+        while not (attachment.is_attached or self.ended):
+            patience = _HEAD_START_IF_REFUSED if self._is_refused else _HEAD_START
+            if not await wait_for_event(attachment.changes.next, began + patience - clock()):
+                break
+        if self.ended:
+            raise self.ended
+
+    @property
+    def _is_refused(self) -> bool:
+        failure = self.attachment.failure
+        has_expired = self.grant.membership.claim.life(self.network.wall_clock()) <= 0
+        return has_expired or (failure is not None and failure.status == Status.UNAUTHORIZED)
+
+    async def _keep_membership(self) -> None:
+        attachment, clock = self.attachment, self.network.clock
+        detached_at, not_before, pause = clock(), -inf, _FIRST_PAUSE
+        while True:
+            changed, now = attachment.changes.next, clock()
+            self._reload()
+            detached_at = inf if attachment.is_attached else min(detached_at, now)
+            renew_in = (self.grant.renew_at or inf) - self.network.wall_clock()
+            wanted_at = min(now + renew_in, detached_at + _DETACHED_FOR)
+            if detached_at == inf and renew_in > 0:
+                not_before, pause = -inf, _FIRST_PAUSE
+            due_in = max(now if self._is_refused else wanted_at, not_before) - now
+            if due_in > 0:
+                await wait_for_event(changed, max(min(due_in, _RELOAD_INTERVAL), 0.01))
+                continue
+            await self._renew()
+            not_before = clock() + pause * (0.5 + self.network.jitter())
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    def _reload(self) -> None:
+        """Follow the other processes of this directory: a renewal, a removal or a `leave`."""
+        try:
+            stored = self.state.standing.read()
+        except (OSError, NetMeshError) as error:
+            log.debug("keeping the membership that was loaded: %s", error)
+            return
+        if stored and stored != self._stored:
+            self._stored = stored = self.state.member()
+            if stored.grant and stored.grant.issuer != self.grant.issuer:
+                raise UsageError(f"{self.state.path} has joined another mesh")
+            self._adopt(stored)
+
+    async def _renew(self) -> None:
+        host = self._bind and self._bind.host
+        try:
+            answer = await visit(self.network, self.identity, self.standing.door, RENEW, host=host)
+        except NotAMember:
+            self._store(Standing("removed", since=int(self.network.wall_clock())))
+            raise
+        except NetMeshError as error:
+            is_news = str(error) != self.renewal_problem and not isinstance(error, ConnectError)
+            log.log(logging.WARNING if is_news else logging.INFO, "not renewed: %s", error)
+            self.renewal_problem = str(error)
+            return
+        self.renewal_problem = None
+        if answer.grant:
+            self._adopt(msgspec.structs.replace(self.standing, grant=answer.grant))
+            self._store(self.standing)
+
+    def _store(self, new: Standing) -> None:
+        def unless_left(old: Standing | None) -> Standing | None:
+            return new if old and old.grant and old.grant.issuer == self.grant.issuer else old
+
+        with self._saving("the membership"):
+            if self.state.change_standing(unless_left) is new:
+                self._stored = new

@@ -1,0 +1,242 @@
+"""The node that admits devices. It is the mesh's directory, and a relay for it too."""
+
+import os
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, closing
+from math import inf
+from pathlib import Path
+from typing import NamedTuple
+
+from netmesh.authority.invitation import OPERATOR_ENDPOINT, Token
+from netmesh.authority.issuer import OPERATOR_NAME, Issuer
+from netmesh.authority.membership import Root
+from netmesh.base import ids
+from netmesh.base.address import HostPort
+from netmesh.base.changes import wait_for_event
+from netmesh.base.errors import ConnectError, NetMeshError, UsageError
+from netmesh.node.managed import ManagedMesh
+from netmesh.protocol.registry import Quotas
+from netmesh.services.door import DoorService
+from netmesh.store.identity_file import load_identity
+from netmesh.store.ledger import Ledger, Member
+from netmesh.store.psk_file import load_psk, save_psk
+from netmesh.store.state_dir import Standing, StateDir, ensure_identity
+from netmesh.transport.network import Network
+from netmesh.transport.relay_server import RelayServer
+
+MEMBERSHIP_LIFE = 86_400
+UP = "up"
+"""The label of the endpoint that `net-mesh up` runs."""
+
+_TIME_TO_RETURN = 10.0
+_ADDRESSES_IN_A_TOKEN = 4
+
+
+class MemberStatus(NamedTuple):
+    member: Member
+    is_online: bool
+    has_removals: bool
+    """Each of its connected processes has confirmed the newest list of removals."""
+
+
+class Removal(NamedTuple):
+    member: Member
+    revoked_offers: list[bytes]
+    others: list[MemberStatus]
+
+
+def stored_psk(state: StateDir) -> bytes:
+    """The directory's own PSK, made on first use."""
+    if not state.psk_path.exists():
+        save_psk(state.psk_path, os.urandom(ids.KEY_SIZE))
+    return load_psk(state.psk_path)
+
+
+class Operator(ManagedMesh):
+    """Only one may run on a state directory. Its caller holds the lock that ensures this."""
+
+    def __init__(
+        self,
+        directory: str | Path,
+        *,
+        psk: bytes | None = None,
+        identity_path: Path | None = None,
+        issuer_path: Path | None = None,
+        ledger_path: Path | None = None,
+        domain_name: str = "default",
+        enrolling: bool = True,
+        membership_life: int = MEMBERSHIP_LIFE,
+        bind: str = "0.0.0.0:0",
+        public_addr: HostPort | None = None,
+        relays: Sequence[HostPort] = (),
+        network: Network | None = None,
+        metrics_addr: str | None = None,
+    ) -> None:
+        state = StateDir(directory)
+        self._ledger_path = ledger_path or state.ledger_path
+        before = _check_directory(state, self._ledger_path)
+        self._key_file = (
+            str(identity_path.absolute()) if identity_path else before and before.identity
+        )
+        if before:  # Nothing is made anew for a mesh that has been started.
+            identity = load_identity(self._key_file or state.identity_path)
+            key = load_identity(issuer_path or state.issuer_path)
+        else:
+            identity = (
+                load_identity(identity_path)
+                if identity_path
+                else ensure_identity(state.identity_path)
+            )
+            key = load_identity(issuer_path) if issuer_path else ensure_identity(state.issuer_path)
+        if before and before.grant and before.grant.door.operator != identity.entity_id:
+            raise UsageError(f"the members of {state.path} know their operator by another identity")
+        self._owns_psk = psk is None
+        root = Root(psk or stored_psk(state))
+        self.issuer = Issuer(key, root, identity, domain_name, relays=tuple(map(str, relays)))
+        self.enrolling = enrolling
+        self.membership_life = membership_life
+        super().__init__(
+            state,
+            identity,
+            self.issuer.own_grant().membership,
+            endpoint=UP,
+            bind=bind,
+            public_addr=public_addr,
+            relays=(),
+            network=network,
+            metrics_addr=metrics_addr,
+        )
+
+    def invite(
+        self,
+        life: int = 86_400,
+        *,
+        uses: int = 1,
+        needs_approval: bool = False,
+        subject: bytes | None = None,
+        address: HostPort | None = None,
+    ) -> Token:
+        if not self.enrolling:
+            raise NetMeshError("this node is not enrolling; start it with `net-mesh up --enroll`")
+        token = self.issuer.invite(
+            now=int(self.network.wall_clock()),
+            life=life,
+            uses=uses,
+            needs_approval=needs_approval,
+            subject=subject,
+            addresses=(str(address),) if address else (),
+        )
+        self.ledger.add_offer(token.invitation)
+        return token
+
+    def members(self) -> list[MemberStatus]:
+        """Removed ones too."""
+        current: dict[bytes, bool] = {}
+        for link in self.switchboard.members:
+            entity = link.caller.entity_id
+            current[entity] = current.get(entity, True) and self.removals.is_current(link)
+        return [
+            MemberStatus(each, each.entity in current, current.get(each.entity, False))
+            for each in self.ledger.members()
+        ]
+
+    async def remove(self, who: str, wait: float = 2.0) -> Removal:
+        """Evict the member with this name or entity id, and wait for the others to confirm."""
+        member = self._member(who)
+        now = int(self.network.wall_clock())
+        offers = self.ledger.remove(member.entity, now)
+        self._publish_removals()
+        give_up = self.network.clock() + wait
+        while not all(map(self.removals.is_current, self.switchboard.members)):
+            if not await wait_for_event(self.removals.changes.next, give_up - self.network.clock()):
+                break
+        others = [each for each in self.members() if each.member.removed_at is None]
+        return Removal(member._replace(removed_at=member.removed_at or now), offers, others)
+
+    def rotate_psk(self, psk: bytes | None = None) -> None:
+        """Lock out whoever holds the old PSK. Members fetch new credentials by themselves."""
+        if not self._owns_psk:
+            raise UsageError(
+                "this node's PSK comes from --psk-from; put the new key there and restart the node"
+            )
+        root = Root(psk := psk or os.urandom(ids.KEY_SIZE))
+        save_psk(self.state.psk_path, psk, replace=True)
+        self.issuer.root = root
+        self._adopt(self._own_standing())
+        self._publish_removals()
+
+    def _choose_bind(self, cleanup: AsyncExitStack) -> HostPort | None:
+        ledger = Ledger(self._ledger_path, self.issuer.key.entity_id)
+        self.ledger = cleanup.enter_context(closing(ledger))
+        bind = super()._choose_bind(cleanup)
+        self.attachment.endpoint = OPERATOR_ENDPOINT
+        return bind
+
+    def _choose_port(self, host: str) -> int:
+        """Members and tokens hold the port, so it is an error if that one is taken."""
+        return self._saved_port.port if self._saved_port else super()._choose_port(host)
+
+    async def _start(self, cleanup: AsyncExitStack) -> None:
+        board, issuer = self.switchboard, self.issuer
+        router = board.driver.router
+        self.relay_server = RelayServer(
+            self.network, router.socket, [issuer.key.entity_id], Quotas()
+        )
+        try:
+            await cleanup.enter_async_context(self.relay_server.serving())
+        except OSError as error:
+            raise ConnectError(f"cannot bind TCP {router.socket.local}: {error.strerror}") from None
+        router.to_relay_server = self.relay_server.receive
+        places = [self._public_addr] if self._public_addr else router.local_addresses
+        issuer.addresses = tuple(map(str, places[:_ADDRESSES_IN_A_TOKEN] or [self._loopback]))
+        DoorService(board, issuer, self.ledger, self.membership_life, enrolling=self.enrolling)
+        if self.ledger.members():
+            self.directory.expect_returns(_TIME_TO_RETURN)
+        self._begin(self._own_standing(), cleanup, self.relay_server)
+        self._publish_removals()
+
+    @property
+    def _loopback(self) -> HostPort:
+        local = self.switchboard.driver.socket.local
+        return local._replace(host="127.0.0.1") if local.is_wildcard else local
+
+    def _own_standing(self) -> Standing:
+        """Stored, so that `--joined` works on the operator's directory too."""
+        near = (str(self._loopback),)
+        standing = Standing(
+            "operator", self.issuer.own_grant(), b"", near, 0, self._key_file or None
+        )
+        self.state.change_standing(lambda _: standing)
+        return standing
+
+    def _publish_removals(self) -> None:
+        serial, members = self.ledger.removals(int(self.network.wall_clock()))
+        self.removals.adopt(self.issuer.removals(serial, members))
+
+    def _member(self, who: str) -> Member:
+        who = who.strip().lower()
+        if who in (OPERATOR_NAME, self.identity.entity_id.hex()):
+            raise UsageError("the operator cannot be removed")
+        # A name's present holder first, then the one that was removed last.
+        for member in sorted(self.ledger.members(), key=lambda each: -(each.removed_at or inf)):
+            if who.removeprefix("0x") == member.entity.hex() or who == member.name:
+                return member
+        raise NetMeshError(
+            f"no member has the name or entity id {who[:80]!r}; see `net-mesh member ls`. A holder "
+            "of the PSK is no member: `net-mesh enrollment rotate-psk` locks those out"
+        )
+
+
+def _check_directory(state: StateDir, ledger_path: Path) -> Standing | None:
+    before = state.standing.read()
+    if before and before.state != "operator":
+        raise UsageError(
+            f"{state.path} is a device's, so it cannot enroll; use another --state-dir"
+        )
+    if before and not Ledger.file_in(ledger_path).exists():
+        raise UsageError(
+            f"{Ledger.file_in(ledger_path)} is missing, and a new ledger would forget every member "
+            "and removal; restore it, or name its directory with --ledger"
+        )
+    state.make()
+    return before

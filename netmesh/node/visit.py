@@ -1,0 +1,65 @@
+"""A device's visit to its operator's door, from a socket of its own, to join or to renew."""
+
+import os
+from typing import NamedTuple
+
+import msgspec
+
+from netmesh.authority.invitation import Door, Grant, guest_identity
+from netmesh.base.address import HostPort
+from netmesh.base.errors import ConnectError, ExitCode, NetMeshError, NotAMember, UsageError
+from netmesh.crypto.identity import Identity
+from netmesh.node.relays import Relays, operator_contact
+from netmesh.rpc.errors import RpcError
+from netmesh.rpc.gate import Gate
+from netmesh.rpc.peer import Peer
+from netmesh.rpc.switchboard import Switchboard
+from netmesh.services.door import REFUSED, Answer, Knock, door_credentials
+from netmesh.transport.network import Network
+
+_PATIENCE = 10.0
+_REFUSALS: dict[int, type[NetMeshError]] = {
+    ExitCode.USAGE: UsageError,
+    ExitCode.POLICY_REJECTED: NotAMember,
+}
+
+
+class Visit(NamedTuple):
+    grant: Grant | None
+    path: str
+    skew: float
+    """Seconds by which this machine's clock is ahead of the operator's."""
+
+
+async def visit(
+    network: Network,
+    identity: Identity,
+    door: Door,
+    service: str,
+    *,
+    host: str | None = None,
+    invitation: bytes = b"",
+    name: str = "",
+    exact_name: bool = False,
+) -> Visit:
+    """Raise ConnectError, after which it is safe to ask again, or the operator's refusal."""
+    credentials = door_credentials(identity, door.key)
+    bind = HostPort(host, 0) if host else None
+    board = Switchboard(network, bind, credentials, Gate(identity.entity_id, max_request=0), None)
+    try:
+        run = os.urandom(8)
+        Relays(board, guest_identity(door.key), run, run).use(door, door.guest_pass)
+        operator = Peer(board, operator_contact(door))
+        await operator.connect()
+        knock = msgspec.msgpack.encode(Knock(network.wall_clock(), invitation, name, exact_name))
+        reply = await operator.call(service, knock, timeout=_PATIENCE)
+        answer = msgspec.msgpack.decode(reply, type=Answer)
+        return Visit(answer.grant, operator.path or "direct", network.wall_clock() - answer.now)
+    except RpcError as error:
+        if error.status < REFUSED:
+            raise ConnectError(f"the operator did not answer: {error.message}") from None
+        raise _REFUSALS.get(error.status - REFUSED, NetMeshError)(error.message) from None
+    except msgspec.DecodeError as error:
+        raise NetMeshError(f"the operator's answer is unreadable: {error}") from None
+    finally:
+        await board.close()

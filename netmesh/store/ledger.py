@@ -1,0 +1,276 @@
+"""An operator's record of invitations and members. Each change is one SQLite transaction."""
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from netmesh.authority.invitation import Invitation
+from netmesh.authority.issuer import OPERATOR_NAME
+from netmesh.base.errors import NetMeshError, NotAMember, SdkError, UsageError
+
+_MIGRATIONS = (
+    (
+        "CREATE TABLE mesh (issuer BLOB NOT NULL)",
+        """CREATE TABLE offers (
+            id BLOB PRIMARY KEY, created_at INTEGER NOT NULL, expires_at INTEGER NOT NULL,
+            uses INTEGER NOT NULL, needs_approval INTEGER NOT NULL, subject BLOB,
+            revoked INTEGER NOT NULL DEFAULT 0)""",
+        """CREATE TABLE claims (
+            offer BLOB NOT NULL REFERENCES offers, entity BLOB NOT NULL, name TEXT NOT NULL,
+            state TEXT NOT NULL, receipt BLOB, PRIMARY KEY (offer, entity))""",
+        "CREATE INDEX claims_by_entity ON claims (entity)",
+        """CREATE TABLE members (
+            entity BLOB PRIMARY KEY, name TEXT NOT NULL, offer BLOB NOT NULL REFERENCES offers,
+            joined_at INTEGER NOT NULL, not_after INTEGER NOT NULL, removed_at INTEGER,
+            removal_serial INTEGER)""",
+        "CREATE UNIQUE INDEX names ON members (name) WHERE removed_at IS NULL",
+    ),
+)
+"""A ledger's format version is the number of these that it has had."""
+
+PENDING, READY, ISSUED, DENIED = "pending_approval", "ready", "issued", "denied"
+_LISTED_AFTER_EXPIRY = 7 * 86_400
+"""How long a removal stays listed past its last certificate, for nodes whose clocks are behind."""
+_MEMBER = "SELECT entity, name, offer, joined_at, not_after, removed_at FROM members"
+
+
+class Claim(NamedTuple):
+    entity: bytes
+    name: str
+    state: str
+    receipt: bytes | None
+
+
+class Offer(NamedTuple):
+    id: bytes
+    created_at: int
+    expires_at: int
+    uses: int
+    needs_approval: bool
+    subject: bytes | None
+    revoked: bool
+    claims: list[Claim]
+
+    def state(self, now: float) -> str:
+        states = [claim.state for claim in self.claims]
+        is_spent = len(states) >= self.uses and not {PENDING, READY} & {*states}
+        if is_spent and not self.revoked:
+            return ISSUED if ISSUED in states else DENIED
+        if self.revoked or now >= self.expires_at:
+            return "revoked" if self.revoked else "expired"
+        return next((state for state in (PENDING, READY) if state in states), "offered")
+
+
+class Member(NamedTuple):
+    entity: bytes
+    name: str
+    offer: bytes
+    joined_at: int
+    not_after: int
+    """When the last certificate that it was given expires."""
+    removed_at: int | None
+
+
+class Ledger:
+    """A refusal is a NetMeshError whose text and exit code are meant for the device or the user."""
+
+    def __init__(self, directory: Path, issuer: bytes) -> None:
+        self.path = self.file_in(directory)
+        directory.mkdir(0o700, parents=True, exist_ok=True)
+        os.close(os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600))
+        self._db = sqlite3.connect(self.path, isolation_level=None, timeout=5)
+        try:
+            self._open(issuer)
+        except BaseException:
+            self.close()
+            raise
+
+    @staticmethod
+    def file_in(directory: Path) -> Path:
+        return directory / "ledger.sqlite3"
+
+    def close(self) -> None:
+        self._db.close()
+
+    def add_offer(self, invitation: Invitation) -> None:
+        each = invitation
+        with self._transaction() as db:
+            db.execute(
+                "INSERT INTO offers VALUES (?, ?, ?, ?, ?, ?, 0)",
+                (
+                    *(each.offer, each.created_at, each.expires_at),
+                    *(each.uses, each.needs_approval, each.subject),
+                ),
+            )
+
+    def offers(self) -> list[Offer]:
+        with self._transaction() as db:
+            rows = db.execute("SELECT id FROM offers ORDER BY rowid").fetchall()
+            return [self._offer(offer) for (offer,) in rows]
+
+    def offer(self, offer: bytes) -> Offer:
+        with self._transaction():
+            return self._offer(offer)
+
+    def revoke(self, offer: bytes) -> None:
+        with self._transaction() as db:
+            if self._offer(offer).state(0) == ISSUED:
+                raise NetMeshError(
+                    "this invitation has been used; `net-mesh member remove` evicts a member"
+                )
+            db.execute("UPDATE offers SET revoked = 1 WHERE id = ?", (offer,))
+
+    def decide(self, offer: bytes, entity: bytes, *, approve: bool) -> None:
+        with self._transaction() as db:
+            found = self._offer(offer)
+            waiting = [claim.entity for claim in found.claims if claim.state in (PENDING, READY)]
+            if found.revoked or not waiting:
+                raise NetMeshError("no device is waiting for a decision on this invitation")
+            if entity not in waiting:
+                raise NetMeshError("that is not the device that is waiting; see `invite status`")
+            db.execute(
+                "UPDATE claims SET state = ? WHERE offer = ? AND entity = ?",
+                (READY if approve else DENIED, offer, entity),
+            )
+
+    def redeem(
+        self, offer: bytes, entity: bytes, name: str, *, exact: bool, now: int, not_after: int
+    ) -> Member | None:
+        """Admit a device, or return None while it needs approval. Asking again changes nothing.
+
+        Unless the name is `exact`, one that is taken gets a suffix.
+        """
+        with self._transaction() as db:
+            member = self._standing(entity)
+            found = self._offer(offer, claimant=entity)
+            state = found.claims[0].state if found.claims else None
+            if state == ISSUED and member:
+                return self._extend(member, not_after)
+            self._require_open(found, entity, state, now)
+            name = member.name if member and not exact else self._free_name(name, entity, exact)
+            waits = found.needs_approval and state != READY
+            db.execute(
+                "INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?, ?)",
+                (offer, entity, name, *((PENDING, None) if waits else (ISSUED, os.urandom(16)))),
+            )
+            if waits:
+                return None
+            db.execute(
+                """INSERT INTO members VALUES (?, ?, ?, ?, ?, NULL, NULL) ON CONFLICT (entity) DO
+                UPDATE SET name = excluded.name, offer = excluded.offer,
+                not_after = max(not_after, excluded.not_after)""",
+                (entity, name, offer, now, not_after),
+            )
+            return self._standing(entity)
+
+    def renew(self, entity: bytes, not_after: int) -> Member:
+        with self._transaction():
+            if member := self._standing(entity):
+                return self._extend(member, not_after)
+        raise NetMeshError("the operator has no record of this device; join with a new invitation")
+
+    def members(self) -> list[Member]:
+        """Removed ones too."""
+        with self._transaction() as db:
+            return [Member(*row) for row in db.execute(f"{_MEMBER} ORDER BY rowid")]
+
+    def remove(self, entity: bytes, now: int) -> list[bytes]:
+        """Evict a member, and revoke and return every invitation that it has claimed."""
+        with self._transaction() as db:
+            # From the clock, so that the serial still rises after a restore from a backup.
+            db.execute(
+                "UPDATE members SET removed_at = ?, removal_serial = ? "
+                "WHERE entity = ? AND removed_at IS NULL",
+                (now, max(self._serial() + 1, now), entity),
+            )
+            claimed = db.execute("SELECT offer FROM claims WHERE entity = ?", (entity,)).fetchall()
+            db.executemany("UPDATE offers SET revoked = 1 WHERE id = ?", claimed)
+            return [offer for (offer,) in claimed]
+
+    def removals(self, now: int) -> tuple[int, frozenset[bytes]]:
+        with self._transaction() as db:
+            rows = db.execute(
+                "SELECT entity FROM members WHERE removed_at IS NOT NULL AND not_after > ?",
+                (now - _LISTED_AFTER_EXPIRY,),
+            )
+            return self._serial(), frozenset(entity for (entity,) in rows)
+
+    def _open(self, issuer: bytes) -> None:
+        with self._transaction() as db:
+            [(version,)] = db.execute("PRAGMA user_version")
+            if version > len(_MIGRATIONS):
+                raise SdkError(f"{self.path} has format version {version}; upgrade net-mesh")
+            for number, statements in enumerate(_MIGRATIONS[version:], version + 1):
+                for statement in (*statements, f"PRAGMA user_version = {number}"):
+                    db.execute(statement)
+            if not version:
+                db.execute("INSERT INTO mesh VALUES (?)", (issuer,))
+            if db.execute("SELECT issuer FROM mesh").fetchone() != (issuer,):
+                raise UsageError(
+                    f"{self.path} belongs to another issuer; pass its --issuer-identity"
+                )
+
+    @contextlib.contextmanager
+    def _transaction(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                yield self._db
+        except sqlite3.Error as error:
+            raise SdkError(f"the ledger {self.path} cannot be used: {error}") from None
+
+    def _offer(self, offer: bytes, claimant: bytes | None = None) -> Offer:
+        row = self._db.execute("SELECT * FROM offers WHERE id = ?", (offer,)).fetchone()
+        if row is None:
+            raise NetMeshError(f"the operator has no invitation {offer.hex()}")
+        query = "SELECT entity, name, state, receipt FROM claims WHERE offer = ?"
+        if claimant:
+            claims = self._db.execute(f"{query} AND entity = ?", (offer, claimant))
+        else:
+            claims = self._db.execute(f"{query} ORDER BY rowid", (offer,))
+        *head, needs_approval, subject, revoked = row
+        rest = bool(needs_approval), subject, bool(revoked), [Claim(*claim) for claim in claims]
+        return Offer._make((*head, *rest))
+
+    def _standing(self, entity: bytes) -> Member | None:
+        row = self._db.execute(f"{_MEMBER} WHERE entity = ?", (entity,)).fetchone()
+        if row and Member(*row).removed_at is not None:
+            raise NotAMember(
+                "the operator has removed this device from the mesh; to return, join with a new "
+                "invitation and an empty state directory"
+            )
+        return Member(*row) if row else None
+
+    def _require_open(self, offer: Offer, entity: bytes, state: str | None, now: int) -> None:
+        if offer.revoked:
+            raise NetMeshError("this invitation has been revoked")
+        if state == DENIED:
+            raise NetMeshError("the operator has denied this device")
+        if now >= offer.expires_at:
+            raise UsageError("this invitation has expired; ask for a new one")
+        if offer.subject not in (None, entity):
+            raise NetMeshError(f"this invitation is for another device; this one is {entity.hex()}")
+        [(claims,)] = self._db.execute("SELECT count(*) FROM claims WHERE offer = ?", (offer.id,))
+        if state is None and claims >= offer.uses:
+            used = "another device" if offer.uses == 1 else f"all of its {offer.uses} devices"
+            raise NetMeshError(f"this invitation has been claimed by {used}; ask for a new one")
+
+    def _free_name(self, name: str, entity: bytes, exact: bool) -> str:
+        query = "SELECT 1 FROM members WHERE name = ? AND removed_at IS NULL AND entity != ?"
+        for each in (name,) if exact else (name, f"{name[:50]}-{entity.hex()[:8]}"):
+            if each != OPERATOR_NAME and not self._db.execute(query, (each, entity)).fetchone():
+                return each
+        raise NetMeshError(f"the name {name!r} is taken; choose another with --name")
+
+    def _extend(self, member: Member, not_after: int) -> Member:
+        if not_after > member.not_after:
+            query = "UPDATE members SET not_after = ? WHERE entity = ?"
+            self._db.execute(query, (not_after, member.entity))
+        return member
+
+    def _serial(self) -> int:
+        [(serial,)] = self._db.execute("SELECT max(removal_serial) FROM members")
+        return int(serial or 0)
