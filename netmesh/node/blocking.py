@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from pathlib import Path
 from queue import SimpleQueue
 from typing import Any, Self, TypeVar
 
@@ -163,8 +164,26 @@ class BlockingMesh:
         identity: Identity | None = None,
         metrics_addr: str | None = None,
     ) -> None:
-        self._mesh = Mesh(psk=psk, bind=bind, identity=identity, metrics_addr=metrics_addr)
-        self.identity = self._mesh.identity
+        self._wrap(Mesh(psk=psk, bind=bind, identity=identity, metrics_addr=metrics_addr))
+
+    @classmethod
+    def joined(
+        cls,
+        directory: str | Path,
+        *,
+        endpoint: str | None = None,
+        bind: str | None = None,
+        metrics_addr: str | None = None,
+    ) -> Self:
+        blocking = cls.__new__(cls)
+        blocking._wrap(
+            Mesh.joined(directory, endpoint=endpoint, bind=bind, metrics_addr=metrics_addr)
+        )
+        return blocking
+
+    def _wrap(self, mesh: Mesh) -> None:
+        self._mesh = mesh
+        self.identity = mesh.identity
         self._running: _LoopThread | None = None
 
     def __enter__(self) -> Self:
@@ -221,6 +240,15 @@ class BlockingMesh:
 
     def connect(self, contact: Contact | str) -> BlockingPeer:
         return BlockingPeer(self._thread.wait(partial(self._mesh.connect, contact)), self._thread)
+
+    def announce(self, name: str, access: Access = Access.OWNER) -> None:
+        self._thread.wait(partial(self._mesh.announce, name, access))
+
+    def unannounce(self, name: str) -> None:
+        self._thread.do(partial(self._mesh.unannounce, name))
+
+    def find(self, name: str) -> BlockingPeer:
+        return BlockingPeer(self._thread.wait(partial(self._mesh.find, name)), self._thread)
 
     @property
     def _thread(self) -> _LoopThread:

@@ -53,9 +53,12 @@ class Sender:
             if rtt.smoothed > Pacer.BURST_TIME:
                 self._pacer.sent(size, self.congestion.rate(rtt.smoothed), now)
             if self.mtu.search_at <= now and (size > self.mtu.size or self.outbox.ready):
-                for datagram in self.mtu.probes(now, rtt.probe_timeout):
-                    self.ping(now, datagram)
+                self.probe_sizes(now)
         return True
+
+    def probe_sizes(self, now: float) -> None:
+        for datagram in self.mtu.probes(now, self.recovery.rtt.probe_timeout):
+            self.ping(now, datagram)
 
     def ping(self, now: float, datagram: int = 0) -> None:
         number, _ = self._emit([], datagram, now)

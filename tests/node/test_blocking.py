@@ -1,3 +1,4 @@
+import asyncio
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -6,6 +7,7 @@ import pytest
 
 import netmesh
 from netmesh import Access, BlockingMesh, RpcError, Status, UsageError, current_caller
+from netmesh.node.operator import Operator
 
 PSK = os.urandom(32)
 
@@ -131,3 +133,14 @@ def test_no_exception_of_a_handler_stops_the_node(error):
             mesh.connect(mesh.contact).call("fail", timeout=30)
         assert failure.value.status == Status.HANDLER_ERROR
         assert mesh.stats.connections == 2
+
+
+async def test_a_script_runs_from_a_state_directory(tmp_path):
+    def script():
+        with BlockingMesh.joined(tmp_path) as provider, BlockingMesh.joined(tmp_path) as caller:
+            provider.serve("upper", bytes.upper)
+            provider.announce("shouting")
+            return caller.find("Shouting").call("upper", b"hello")
+
+    async with Operator(tmp_path, bind="127.0.0.1:0"):
+        assert await asyncio.to_thread(script) == b"HELLO"
