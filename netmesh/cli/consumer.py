@@ -10,6 +10,7 @@ from netmesh.services.catalog_view import peers_of, watch_catalogs
 
 @contextlib.asynccontextmanager
 async def open_client(session: Session) -> AsyncIterator[Client]:
-    assert session.peer is not None, "a consumer's plan always has a target"
-    async with watch_catalogs(peers_of(session.mesh.attach(session.peer))) as view:
+    discovery = session.mesh.attach(session.peer) if session.peer else session.mesh.discovery
+    assert discovery, "a consumer has a target or is a member"
+    async with watch_catalogs(peers_of(discovery)) as view:
         yield Client(view, session.mesh.identity.origin_hash)

@@ -123,6 +123,15 @@ class TargetOptions(OptionGroup):
 
     takes_timeout: ClassVar[bool] = True
 
+    joined: Annotated[
+        str | None,
+        option(
+            "--joined",
+            "DIR",
+            "Run as the member whose state directory this is. "
+            "Default, if no peer or PSK is given: the profile's own.",
+        ),
+    ] = None
     identity: Annotated[str | None, option("--identity", "PATH", "This node's identity file.")] = (
         None
     )

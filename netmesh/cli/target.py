@@ -92,7 +92,7 @@ def _plan(
     def setting(key: str, parse: Callable[[str, str], T]) -> T | None:
         if (text := getattr(options, key)) is not None:
             origins[key] = "flag"
-            return parse(text, _flag(key))
+            return parse(text, flag_of(key))
         stored: T | None = getattr(invocation.profile, key)
         if stored is not None:
             origins[key] = "profile"
@@ -107,11 +107,12 @@ def _plan(
     if listen:
         _refuse_peer_settings(origins)
     elif address is None or node_id is None or noise_key is None:
-        missing = ", ".join(_flag(key) for key in _PEER_KEYS if key not in origins)
+        missing = ", ".join(flag_of(key) for key in _PEER_KEYS if key not in origins)
         error = UsageError if psk or origins.keys() & _PEER_KEYS else no_target
         raise error(
             f"no peer to attach to: pass {missing}, or set them in the profile; "
-            "`net-mesh wrap --listen` starts a first node and prints these values"
+            "`net-mesh wrap --listen` starts a first node and prints these values. "
+            "On a managed mesh, run `net-mesh join` first or pass --joined DIR"
         )
     else:
         target = Target(address, node_id, noise_key)
@@ -128,14 +129,14 @@ def _plan(
     return MeshPlan(hosted, identity, psk, target, bind, origins)
 
 
-def _flag(key: str) -> str:
+def flag_of(key: str) -> str:
     return "--" + key.replace("_", "-")
 
 
 def _refuse_peer_settings(origins: Mapping[str, str]) -> None:
     for key in _PEER_KEYS:
         if origins.get(key) == "flag":
-            raise UsageError(f"--listen attaches to no peer, so it conflicts with {_flag(key)}")
+            raise UsageError(f"--listen attaches to no peer, so it conflicts with {flag_of(key)}")
         if key in origins:
             raise UsageError(
                 f"--listen attaches to no peer, so it conflicts with {key} in the profile; "

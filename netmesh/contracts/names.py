@@ -1,16 +1,22 @@
-"""Tool ids and pinned tool names.
+"""Tool ids, pinned tool names and server names.
 
-Pin files and hosts' permission lists hold these names, so their derivation is fixed: it is that
-of the Rust `net-mesh`, down to the bytes that Rust's default hasher is fed.
+Pin files and hosts' permission lists hold these names, so their derivation is fixed. For the
+first two it is that of the Rust `net-mesh`, down to the bytes that Rust's default hasher is fed.
 """
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 
 from siphash24 import siphash13
 
+from netmesh.base.cap_id import CapId
+from netmesh.base.errors import UsageError
+from netmesh.contracts.announcement import parse_service_name
+
 MAX_TOOL_ID = 200
 MAX_PINNED_NAME = 64
+MAX_SERVER_NAME = 48
 TOOL_ID_PATTERN = rf"\A[a-z0-9._/-]{{1,{MAX_TOOL_ID}}}\Z"
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
@@ -22,6 +28,28 @@ def tool_id(name: str) -> str:
         return name
     stem = _UNSAFE.sub("_", name).lower()
     return _with_hash(stem, name.encode() + b"\xff", MAX_TOOL_ID)
+
+
+def server_name(label: str) -> str:
+    """The name under which a server with this free-text label is announced."""
+    with suppress(UsageError):
+        return parse_service_name("-".join(label.split()))
+    stem = "-".join(re.findall(r"[a-z0-9]+", label.lower())) or "server"
+    return _with_hash(stem, label.encode(errors="surrogatepass"), MAX_SERVER_NAME)
+
+
+def published_id(cap_id: CapId) -> CapId:
+    """The id that a person means by a server's own name for a tool, such as `getWeather`.
+
+    A tool part with a `/` may start with a server's name, so only a catalogue can settle it.
+    """
+    provider, tool = cap_id
+    if cap_id.node_id is None:
+        try:
+            provider = parse_service_name(provider)
+        except UsageError:
+            return cap_id
+    return CapId(provider, tool if "/" in tool else tool_id(tool))
 
 
 def pinned_names(cap_ids: Iterable[str]) -> dict[str, str]:

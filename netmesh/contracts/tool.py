@@ -10,6 +10,7 @@ import msgspec
 
 from netmesh.base.errors import SdkError
 from netmesh.base.limits import MIB
+from netmesh.contracts.announcement import SERVICE_NAME_PATTERN
 from netmesh.contracts.names import TOOL_ID_PATTERN
 
 MAX_TOOL_BYTES = MIB
@@ -27,6 +28,8 @@ class ContractError(SdkError):
 
 class Tool(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     tool_id: Annotated[str, msgspec.Meta(pattern=TOOL_ID_PATTERN)]
+    server: Annotated[str, msgspec.Meta(pattern=SERVICE_NAME_PATTERN)]
+    """The name that its server is announced under."""
     name: str
     """For people: the title if there is one."""
     version: str
@@ -43,7 +46,7 @@ class Tool(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def service(self) -> str:
         """The name of the service that runs this tool."""
-        return f"tool/{self.tool_id}"
+        return f"tool/{self.server}/{self.tool_id}"
 
 
 class _ObjectSchema(msgspec.Struct):

@@ -58,7 +58,7 @@ def name_of(definition: Raw) -> str | None:
         return None
 
 
-def to_descriptor(definition: Raw, version: str, traits: Traits) -> Tool:
+def to_descriptor(definition: Raw, server: str, version: str, traits: Traits) -> Tool:
     """Describe one entry of a server's list, or raise `ContractError` with the reason."""
     if name_of(definition) is None:
         raise ContractError("it has no name")
@@ -69,6 +69,7 @@ def to_descriptor(definition: Raw, version: str, traits: Traits) -> Tool:
     name, title = fields.pop("name"), fields.pop("title", None)
     tool = Tool(
         tool_id=tool_id(name),
+        server=server,
         name=title or name,
         version=version,
         compat_tier=MCP_BRIDGE,

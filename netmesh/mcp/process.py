@@ -15,6 +15,8 @@ STOP_GRACE = 0.5
 
 Twice this, and the half second for which a node waits on its last replies, fit a stop of 2 s.
 """
+_SHORTEST_SECRET = 6
+"""Hiding a value such as `1` or `true` would only garble a message."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,13 @@ class Command:
     argv: Sequence[str] = field(repr=False)
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Added to the few inherited variables. Arguments and values may be secrets."""
+
+    def redact(self, text: str) -> str:
+        """Hide the values of `env` in an error of the server's, which may quote a bad key."""
+        for value in sorted(self.env.values(), key=len, reverse=True):
+            if len(value) >= _SHORTEST_SECRET:
+                text = text.replace(value, "<hidden>")
+        return text
 
 
 async def spawn(

@@ -10,6 +10,7 @@ from tests.support import json_values
 
 GOOD = {
     "tool_id": "echo",
+    "server": "test",
     "name": "Echo",
     "version": "1",
     "compat_tier": "mcp_bridge",
@@ -32,6 +33,7 @@ def test_a_descriptor_survives_encoding(extra):
     ("changes", "reason"),
     [
         ({"tool_id": "a; rm -rf ~"}, "tool_id"),
+        ({"server": "a/b"}, "server"),
         ({"tool_id": "echo\n"}, "tool_id"),
         ({"description": "x" * 2**20}, "larger than 1 MiB"),
         ({"input_schema": {"type": "array"}}, "does not describe an object"),

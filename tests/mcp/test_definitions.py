@@ -24,7 +24,7 @@ FULL = {
 
 
 def relay(definition):
-    tool = to_descriptor(Raw(json.dumps(definition)), "1.0", Traits())
+    tool = to_descriptor(Raw(json.dumps(definition)), "test", "1.0", Traits())
     return to_definition(tool, "getWeather", "Weather")
 
 

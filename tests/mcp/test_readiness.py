@@ -30,7 +30,7 @@ def test_wrap_is_ready_only_once_its_tools_are_published(bridge):
 
     host = bridge.serve(provider, *METRICS, "--allow-capability", provider.cap("echo"))
     host.invoke(provider.cap("echo"), message="hello")
-    assert 'service="tool/echo",status="ok"} 1.0' in get(provider, "/metrics")[1]
+    assert 'service="tool/test/echo",status="ok"} 1.0' in get(provider, "/metrics")[1]
     assert 'netmesh_calls_made_total{status="ok"} 1.0' in get(host, "/metrics")[1]
 
 

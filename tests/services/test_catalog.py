@@ -20,6 +20,7 @@ def tool(tool_id, description=None):
     schema = {"type": "object"}
     return Tool(
         tool_id=tool_id,
+        server="test",
         name=tool_id,
         version="1",
         compat_tier="test",

@@ -10,9 +10,10 @@ from netmesh.base.cap_id import CapId
 from netmesh.base.errors import NetMeshError, SdkError, UsageError
 from netmesh.base.limits import MAX_MESSAGE, MIB
 from netmesh.cli.invocation import Invocation
+from netmesh.cli.joined import plan_joined
 from netmesh.cli.options import TargetOptions, argument, option
 from netmesh.cli.output import to_json
-from netmesh.cli.target import plan_client
+from netmesh.cli.target import MeshPlan, plan_client
 
 if TYPE_CHECKING:
     from netmesh.mcp.jsonrpc import Fields
@@ -32,10 +33,11 @@ def call(
     If the tool reports an error, its result is printed and the exit code is 1.
     """
     capability = str(CapId.parse(cap_id))
-    plan = plan_client(invocation, target)
+    plan = plan_joined(invocation, target) or plan_client(invocation, target)
     if target.inspect_target:
         return plan
-    plan.psk.read()  # On stdin, the PSK's line comes before the arguments.
+    if isinstance(plan, MeshPlan):
+        plan.psk.read()  # On stdin, the PSK's line comes before the arguments.
     arguments = _parse_arguments(_read_arguments(args))
     from netmesh.cli.consumer import open_client
     from netmesh.cli.runner import Session, run

@@ -4,6 +4,7 @@ import logging
 from typing import Annotated, Any
 
 from netmesh.cli.invocation import Invocation
+from netmesh.cli.joined import plan_joined
 from netmesh.cli.options import TargetOptions, argument
 from netmesh.cli.target import plan_client
 
@@ -20,7 +21,7 @@ def search(
     ] = "",
 ) -> object:
     """List the capabilities that this identity may call."""
-    plan = plan_client(invocation, target)
+    plan = plan_joined(invocation, target) or plan_client(invocation, target)
     if target.inspect_target:
         return plan
     from netmesh.cli.consumer import open_client

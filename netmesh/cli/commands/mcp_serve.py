@@ -6,6 +6,7 @@ from netmesh.base import paths
 from netmesh.base.cap_id import CapId
 from netmesh.base.errors import NetMeshError
 from netmesh.cli.invocation import Invocation
+from netmesh.cli.joined import plan_joined
 from netmesh.cli.options import PinStorePath, TargetOptions, option
 from netmesh.cli.plan import Place
 from netmesh.cli.service_options import MetricsOptions
@@ -28,7 +29,8 @@ def serve(
     or named with --allow-capability, and only if the provider admits this identity.
     """
     allowed = [CapId.parse(text) for text in allow_capability or ()]
-    plan = plan_service(invocation, target, metrics, no_target=NetMeshError)
+    joined = plan_joined(invocation, target, metrics)
+    plan = joined or plan_service(invocation, target, metrics, no_target=NetMeshError)
     if target.inspect_target:
         return plan
     from netmesh.cli.consumer import open_client

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 from netmesh.base import ids
 from netmesh.base.errors import SdkError, UsageError
 from netmesh.cli.invocation import Invocation
+from netmesh.cli.joined import plan_joined
 from netmesh.cli.options import OptionGroup, TargetOptions, argument, flag, option
 from netmesh.cli.output import Output
 from netmesh.cli.service_options import MetricsOptions
@@ -14,7 +15,7 @@ from netmesh.cli.target import plan_service
 if TYPE_CHECKING:
     from netmesh.cli.runner import Session
     from netmesh.mcp.definitions import Traits
-    from netmesh.mcp.process import Command
+    from netmesh.mcp.publisher import Publisher, Service
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,9 @@ class ServerOptions(OptionGroup):
         list[str] | None,
         option("--allow", "ORIGIN", "Also admit this origin hash or 64-digit entity id."),
     ] = None
+    allow_members: Annotated[
+        bool, flag("--allow-members", "Admit every current member of the mesh.")
+    ] = False
     env: Annotated[
         list[str] | None,
         option("--env", "KEY=VALUE", "Set a variable for the server, which inherits only a few."),
@@ -41,7 +45,7 @@ class ServerOptions(OptionGroup):
 
 def wrap(
     invocation: Invocation,
-    name: Annotated[str, argument("NAME", "A label for the server. It is part of no id.")],
+    name: Annotated[str, argument("NAME", "The server's name, as in `call NAME/TOOL`.")],
     command: Annotated[list[str], argument("-- COMMAND...", "The server and its arguments.")],
     options: ServerOptions,
     target: TargetOptions,
@@ -52,21 +56,32 @@ def wrap(
 ) -> object:
     """Publish the tools of a stdio MCP server on the mesh.
 
-    Only this node's own identity, and those named with --allow, can find or call them. The command
-    runs until it is stopped or the server exits.
+    Only this node's own identity, and those admitted by --allow or --allow-members, can find or
+    call them. The command runs until it is stopped or the server exits.
     """
     allowed = [ids.parse_principal(text, "--allow") for text in options.allow or ()]
     env = dict(map(_variable, options.env or ()))
     if options.credentialed and options.no_credentials:
         raise UsageError("give --credentialed or --no-credentials, not both")
-    plan = plan_service(invocation, target, metrics, listen=listen)
+    joined = plan_joined(invocation, target, metrics, listen=listen)
+    plan = joined or plan_service(invocation, target, metrics, listen=listen)
     if target.inspect_target:
         return plan
     from netmesh.cli.runner import run
+    from netmesh.contracts.names import server_name
     from netmesh.mcp.process import Command
+    from netmesh.mcp.publisher import Service
+    from netmesh.rpc.access import Access
 
-    wrapped = _Wrapped(name, Command(command, env), _traits(options, env), allowed)
-    return run(invocation, plan, lambda session: _serve(session, wrapped, invocation.output))
+    access = Access.PUBLIC if options.allow_members else Access.allow(*allowed)
+    service = Service(server_name(name), Command(command, env), access, _traits(options, env))
+    wrapped = _Wrapped(name, service, allowed)
+    return run(
+        invocation,
+        plan,
+        lambda session: _serve(session, wrapped, invocation.output),
+        endpoint=server_name(f"wrap.{service.name}"),
+    )
 
 
 def _variable(text: str) -> tuple[str, str]:
@@ -90,45 +105,36 @@ def _traits(options: ServerOptions, env: dict[str, str]) -> "Traits":
 
 @dataclass(frozen=True)
 class _Wrapped:
-    name: str
-    command: "Command"
-    traits: "Traits"
+    label: str
+    service: "Service"
     allowed: list[int | bytes]
 
 
 async def _serve(session: "Session", wrapped: _Wrapped, output: Output) -> None:
-    from netmesh.base.background import background
     from netmesh.mcp.process import describe_exit
-    from netmesh.mcp.publisher import Change, Publisher, read_listing
-    from netmesh.mcp.upstream import open_upstream
-    from netmesh.rpc.access import Access
+    from netmesh.mcp.publisher import Change, Publisher
     from netmesh.services.catalog import Catalog
 
     def report(change: Change) -> None:
         output.event({"event": "tools_changed", **change._asdict()})
 
-    access = Access.allow(*wrapped.allowed)
-    catalog = Catalog(session.mesh.gate, access)
-    async with open_upstream(wrapped.command, wrapped.name) as upstream:
-        publisher = Publisher(upstream, wrapped.traits, catalog, access)
-        listing = await read_listing(upstream, wrapped.traits)
-        tools = publisher.publish(listing).added
-        if session.peer:
-            session.mesh.attach(session.peer)
-            await session.mesh.announce("wrapped", access)
+    mesh, service = session.mesh, wrapped.service
+    publisher = Publisher(mesh, Catalog(mesh.gate, service.access), service)
+    if session.peer:
+        mesh.attach(session.peer)
+    async with publisher.running(report) as server:
         session.started()
-        output.event(_wrapped_event(session, wrapped, tools, list(listing.skipped)))
-        async with background(upstream.listen(), publisher.follow(report)):
-            status = await upstream.wait()
+        output.event(_wrapped_event(session, wrapped, publisher))
+        status = await server.wait()
     output.event({"event": "server_exited", "status": status})
     if status != 0:
         raise SdkError(f"the MCP server {describe_exit(status)}")
 
 
 def _wrapped_event(
-    session: "Session", wrapped: _Wrapped, tools: list[str], skipped: list[str]
+    session: "Session", wrapped: _Wrapped, publisher: "Publisher"
 ) -> dict[str, object]:
-    mesh = session.mesh
+    mesh, service = session.mesh, wrapped.service
     origins = (ids.origin_hash(one) if isinstance(one, bytes) else one for one in wrapped.allowed)
     return {
         "event": "wrapped",
@@ -138,10 +144,11 @@ def _wrapped_event(
             "node_pubkey": mesh.contact.noise_key.hex(),
             "origin_hash": ids.format_id(mesh.identity.origin_hash),
         },
-        "name": wrapped.name,
-        "tools": tools,
-        "skipped": skipped,
-        "visibility": "owner_only",
-        "scope": "same_root_identity",
+        "name": wrapped.label,
+        **({} if service.name == wrapped.label else {"service": service.name}),
+        "tools": publisher.tools,
+        "skipped": publisher.skipped,
+        "visibility": "members" if service.access.public else "owner_only",
+        "scope": "mesh" if service.access.public else "same_root_identity",
         "allowed_origins": list(dict.fromkeys(origins)),
     }
