@@ -6,6 +6,7 @@ after the PSK changes. It lets its holder knock, and no more.
 """
 
 import base64
+import json
 import re
 from typing import ClassVar, NamedTuple, Self
 
@@ -73,6 +74,8 @@ class Token(NamedTuple):
         text = _INVISIBLE.sub("", text).strip(_QUOTES)
         if not text.lower().startswith(TOKEN_PREFIX):
             found = f"it does not start with {TOKEN_PREFIX}" if text else "it is empty"
+            if TOKEN_PREFIX in text:
+                found = "there is other text before the token; give the token alone"
             raise UsageError(f"this is not a join token: {found}")
         encoded = text[len(TOKEN_PREFIX) :].rstrip("=")
         try:
@@ -83,6 +86,11 @@ class Token(NamedTuple):
         except (ValueError, CredentialError):
             pass
         raise UsageError("the join token is cut short or altered; copy all of it again")
+
+    @classmethod
+    def from_file(cls, data: bytes) -> Self:
+        """Read a token from what an editor or a shell saved: UTF-8, UTF-16 or UTF-32."""
+        return cls.parse(data.decode(json.detect_encoding(data), "replace"))
 
     @property
     def text(self) -> str:

@@ -15,6 +15,9 @@ OUTPUT_CLOSED = 141
 
 # Three quarters of a key, so that one with a digit missing or mistyped at an end is caught too.
 _KEY_LIKE = re.compile(r"[0-9a-fA-F]{48,}")
+_TOKEN = re.compile(r"netmesh-join_(.+)", re.DOTALL)
+# A quoted value shows its line breaks as escapes, whose letters are no part of the next word.
+_WORD = re.compile(r"(?<!\\)[\w-]{6,}")
 
 
 def describe(error: BaseException, arguments: Sequence[str]) -> tuple[int, str] | None:
@@ -46,7 +49,17 @@ def describe(error: BaseException, arguments: Sequence[str]) -> tuple[int, str] 
 
 
 def _safe(message: str, arguments: Sequence[str]) -> str:
-    """Hide whatever was typed and looks like a key: a PSK can end up behind any flag."""
+    """Hide whatever was typed and looks like a key: a secret can end up behind any flag."""
     typed = " ".join(arguments).lower()
     hidden = _KEY_LIKE.sub(lambda key: "<hidden>" if key[0].lower() in typed else key[0], message)
-    return printable(hidden)
+    return printable(_hide_tokens(hidden, arguments))
+
+
+def _hide_tokens(message: str, arguments: Sequence[str]) -> str:
+    """Hide join tokens, and each piece of one that was typed wrapped."""
+    typed = " ".join(token[1] for each in arguments if (token := _TOKEN.search(each.lower())))
+
+    def hide(word: re.Match[str]) -> str:
+        return "<hidden>" if _TOKEN.search(text := word[0].lower()) or text in typed else word[0]
+
+    return _WORD.sub(hide, message)

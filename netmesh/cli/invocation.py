@@ -49,6 +49,10 @@ class Invocation:
 
         return load_profile(self._config, self._profile_name, insecure_permissions=self._insecure)
 
+    @property
+    def profile_name(self) -> str:
+        return self._profile_name or "default"
+
     def time_left(self) -> float | None:
         """Seconds until the `--timeout` deadline, or None without one."""
         if self._timeout is None:
@@ -82,5 +86,5 @@ def _timeout(text: str | None, supported: bool) -> float | None:
     if text is None:
         return None
     if not supported:
-        raise UsageError("--timeout applies only where the network is used; remove it here")
+        raise UsageError("this command does not run under --timeout; remove it")
     return parse_duration(text, "--timeout")

@@ -1,6 +1,7 @@
 """The one renderer. Values are JSON data, and no string in one can control a terminal."""
 
 import json
+import logging
 import re
 import sys
 from dataclasses import dataclass
@@ -49,6 +50,14 @@ class Output:
         if format == "table":
             return human_output.table(value, color=self.color and _on_terminal())
         return human_output.line(value) if stream else human_output.text(value)
+
+
+def notice(text: str) -> None:
+    """Tell the user something on stderr, in the format of the log but at any level of it."""
+    record = logging.LogRecord("netmesh", logging.INFO + 1, "", 0, text, (), None)
+    record.levelname = "notice"
+    for handler in logging.getLogger().handlers:
+        handler.handle(record)
 
 
 def to_json(value: object, *, indent: bool = False) -> str:

@@ -1,5 +1,6 @@
 """The node that admits devices. It is the mesh's directory, and a relay for it too."""
 
+import logging
 import os
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, closing
@@ -14,15 +15,18 @@ from netmesh.base import ids
 from netmesh.base.address import HostPort
 from netmesh.base.changes import wait_for_event
 from netmesh.base.errors import ConnectError, NetMeshError, UsageError
+from netmesh.node.enrollment import Enrollment
 from netmesh.node.managed import ManagedMesh
 from netmesh.protocol.registry import Quotas
 from netmesh.services.door import DoorService
 from netmesh.store.identity_file import load_identity
-from netmesh.store.ledger import Ledger, Member
+from netmesh.store.ledger import Member
 from netmesh.store.psk_file import load_psk, save_psk
 from netmesh.store.state_dir import Standing, StateDir, ensure_identity
 from netmesh.transport.network import Network
 from netmesh.transport.relay_server import RelayServer
+
+log = logging.getLogger(__name__)
 
 MEMBERSHIP_LIFE = 86_400
 UP = "up"
@@ -73,26 +77,30 @@ class Operator(ManagedMesh):
         metrics_addr: str | None = None,
     ) -> None:
         state = StateDir(directory)
-        self._ledger_path = ledger_path or state.ledger_path
-        before = _check_directory(state, self._ledger_path)
+        self._enrollment = enrollment = Enrollment(state, issuer_path, ledger_path)
+        before = enrollment.before
         self._key_file = (
             str(identity_path.absolute()) if identity_path else before and before.identity
         )
-        if before:  # Nothing is made anew for a mesh that has been started.
+        state.make()
+        if before or self._key_file:  # Nothing is made anew for a mesh that has been started.
             identity = load_identity(self._key_file or state.identity_path)
-            key = load_identity(issuer_path or state.issuer_path)
         else:
-            identity = (
-                load_identity(identity_path)
-                if identity_path
-                else ensure_identity(state.identity_path)
-            )
-            key = load_identity(issuer_path) if issuer_path else ensure_identity(state.issuer_path)
+            identity = ensure_identity(state.identity_path)
+        is_new = {
+            "issuer": not enrollment.issuer_path.exists(),
+            "ledger": not enrollment.has_ledger,
+        }
+        self.created = [name for name, new in is_new.items() if new]
+        """What this start had to make."""
+        key = enrollment.issuer()
         if before and before.grant and before.grant.door.operator != identity.entity_id:
             raise UsageError(f"the members of {state.path} know their operator by another identity")
         self._owns_psk = psk is None
         root = Root(psk or stored_psk(state))
         self.issuer = Issuer(key, root, identity, domain_name, relays=tuple(map(str, relays)))
+        if before and before.grant and before.grant.membership.root != root.identity.entity_id:
+            log.warning("the PSK is not that of the last run, whose holders are now locked out")
         self.enrolling = enrolling
         self.membership_life = membership_life
         super().__init__(
@@ -142,7 +150,7 @@ class Operator(ManagedMesh):
 
     async def remove(self, who: str, wait: float = 2.0) -> Removal:
         """Evict the member with this name or entity id, and wait for the others to confirm."""
-        member = self._member(who)
+        member = find_member(self.ledger.members(), who, self.identity.entity_id)
         now = int(self.network.wall_clock())
         offers = self.ledger.remove(member.entity, now)
         self._publish_removals()
@@ -166,9 +174,11 @@ class Operator(ManagedMesh):
         self._publish_removals()
 
     def _choose_bind(self, cleanup: AsyncExitStack) -> HostPort | None:
-        ledger = Ledger(self._ledger_path, self.issuer.key.entity_id)
+        ledger = self._enrollment.open_ledger(self.issuer.key)
         self.ledger = cleanup.enter_context(closing(ledger))
         bind = super()._choose_bind(cleanup)
+        if not self._saved_port and not (self._bind and self._bind.port):
+            self.created.insert(0, "port")
         self.attachment.endpoint = OPERATOR_ENDPOINT
         return bind
 
@@ -213,30 +223,17 @@ class Operator(ManagedMesh):
         serial, members = self.ledger.removals(int(self.network.wall_clock()))
         self.removals.adopt(self.issuer.removals(serial, members))
 
-    def _member(self, who: str) -> Member:
-        who = who.strip().lower()
-        if who in (OPERATOR_NAME, self.identity.entity_id.hex()):
-            raise UsageError("the operator cannot be removed")
-        # A name's present holder first, then the one that was removed last.
-        for member in sorted(self.ledger.members(), key=lambda each: -(each.removed_at or inf)):
-            if who.removeprefix("0x") == member.entity.hex() or who == member.name:
-                return member
-        raise NetMeshError(
-            f"no member has the name or entity id {who[:80]!r}; see `net-mesh member ls`. A holder "
-            "of the PSK is no member: `net-mesh enrollment rotate-psk` locks those out"
-        )
 
-
-def _check_directory(state: StateDir, ledger_path: Path) -> Standing | None:
-    before = state.standing.read()
-    if before and before.state != "operator":
-        raise UsageError(
-            f"{state.path} is a device's, so it cannot enroll; use another --state-dir"
-        )
-    if before and not Ledger.file_in(ledger_path).exists():
-        raise UsageError(
-            f"{Ledger.file_in(ledger_path)} is missing, and a new ledger would forget every member "
-            "and removal; restore it, or name its directory with --ledger"
-        )
-    state.make()
-    return before
+def find_member(members: Sequence[Member], who: str, operator: bytes) -> Member:
+    """The member with this name or entity id."""
+    who = who.strip().lower()
+    if who in (OPERATOR_NAME, operator.hex()):
+        raise UsageError("the operator cannot be removed")
+    # A name's present holder first, then the one that was removed last.
+    for member in sorted(members, key=lambda each: -(each.removed_at or inf)):
+        if who.removeprefix("0x") == member.entity.hex() or who == member.name:
+            return member
+    raise NetMeshError(
+        f"no member has the name or entity id {who[:80]!r}; see `net-mesh member ls`. A holder "
+        "of the PSK is no member: `net-mesh enrollment rotate-psk` locks those out"
+    )

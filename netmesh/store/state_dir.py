@@ -3,6 +3,7 @@
 node/identity.toml    the node's key        node/psk, node/issuer.toml    an operator's keys
 join/membership.json  its `Standing`        ledger/                       an operator's ledger
 removals.json  names.json  providers.json   endpoints/                    ports, and their locks
+node/enrollment.json  where an operator's issuer key and ledger are, if not here
 """
 
 import contextlib
@@ -56,6 +57,13 @@ class SavedPort(msgspec.Struct):
     port: int
 
 
+class SavedEnrollment(msgspec.Struct):
+    """None stands for the directory's own, so that the directory can be moved."""
+
+    issuer: str | None = None
+    ledger: str | None = None
+
+
 class Slot(NamedTuple):
     """A lasting endpoint: the same name and port at each start."""
 
@@ -70,6 +78,7 @@ class StateDir:
         self.issuer_path = root / "node" / "issuer.toml"
         self.psk_path = root / "node" / "psk"
         self.ledger_path = root / "ledger"
+        self.enrollment = RecordFile(root / "node" / "enrollment.json", SavedEnrollment)
         self.standing = RecordFile(root / "join" / "membership.json", Standing, secret=True)
         self.removals = RecordFile(root / "removals.json", SavedRemovals)
         self.providers = RecordFile(root / "providers.json", SavedProviders)

@@ -37,6 +37,8 @@ def complete_line(words, *extra):
     line = [*words.split(), *extra]
     if "--node-addr" in flags(words):
         line += [*PEER, "--psk-hex", PSK]
+    if "--local" in flags(words):
+        line += ["--local"]
     for parameter in filter(lambda each: each.required, parameters(words)):
         if parameter.param_type_name == "option":
             line += [parameter.opts[0], SAMPLES.get(parameter.opts[0], "sample")]
@@ -101,7 +103,8 @@ def test_inspection_has_one_shape_and_no_effect(cli, words):
 
 
 def test_a_psk_never_has_to_be_typed():
-    assert having("--psk-hex") == having("--psk-from") != []
+    assert having("--psk-hex") == [w for w in having("--psk-from") if w != "up"] != []
+    assert "up" in having("--psk-from")
 
 
 @pytest.mark.parametrize("line", ["man", "identity generate", "mcp pin list", "version"])
