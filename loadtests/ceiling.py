@@ -26,7 +26,7 @@ _IN_FLIGHT = 64
 async def _sdk_rate(target: list[str], seconds: int) -> float:
     parser = argparse.ArgumentParser()
     attachment.add_options(parser)
-    async with attachment.Attachment(parser.parse_args(target)).connect() as peer:
+    async with attachment.resolve(parser.parse_args(target)).connect() as peer:
         meter = Meter(Workload(_IN_FLIGHT), seconds, grace=10)
         await awaiting(partial(peer.call, echo.SERVICE))(meter)
     sample = meter.sample()

@@ -39,7 +39,7 @@ _RESULT = msgspec.json.Decoder(_Result)
 
 class Host:
     def __init__(self, read_fd: int, write_fd: int, cap_id: str) -> None:
-        self._cap_id = cap_id
+        self.cap_id = cap_id
         self._loop = asyncio.get_running_loop()
         self._ids = itertools.count()
         self._waiting: dict[object, asyncio.Future[jsonrpc.Message]] = {}
@@ -50,12 +50,12 @@ class Host:
         """Shake hands and find the capability, so that no timed call waits for discovery."""
         await self._ask("initialize", _GREETING)
         self.channel.send(jsonrpc.notification("notifications/initialized"))
-        lookup = {"name": meta_tools.DESCRIBE, "arguments": {"cap_id": self._cap_id}}
+        lookup = {"name": meta_tools.DESCRIBE, "arguments": {"cap_id": self.cap_id}}
         _reply(await self._ask("tools/call", lookup))
 
     async def invoke(self, arguments: bytes) -> bytes:
         """Call with a JSON object. Return the result's text, or else its structured content."""
-        call = {"cap_id": self._cap_id, "arguments": msgspec.Raw(arguments)}
+        call = {"cap_id": self.cap_id, "arguments": msgspec.Raw(arguments)}
         return _reply(await self._ask("tools/call", {"name": meta_tools.INVOKE, "arguments": call}))
 
     async def _ask(self, method: str, params: object) -> msgspec.Raw:

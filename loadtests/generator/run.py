@@ -33,7 +33,7 @@ class Settings:
 
     @cached_property
     def attachment(self) -> Attachment:
-        return Attachment(self.options)
+        return attachment.resolve(self.options)
 
     @cached_property
     def own_message(self) -> Message | None:

@@ -1,6 +1,7 @@
 """The locust users. Each says what to send, and a lane on the shared loop sends it."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
 from functools import partial
 from typing import ClassVar
 
@@ -10,7 +11,7 @@ from locust import User, task
 
 from loadtests import echo
 from loadtests.generator.lane import Exchange, Lane
-from loadtests.generator.mcp_host import hosting
+from loadtests.generator.mcp_host import Host, hosting
 from loadtests.generator.messages import Message, echoes
 from loadtests.generator.run import Run, Settings
 from netmesh import Peer, UsageError
@@ -117,8 +118,8 @@ class McpUser(MeshUser):
     @classmethod
     def check(cls, settings: Settings) -> None:
         super().check(settings)
-        _capability(settings)
-        if settings.attachment.identity is None:
+        _capability(settings, provider_id=1)
+        if not settings.attachment.has_identity:
             raise UsageError("McpUser needs an --identity that the provider allows")
         if settings.own_message:
             try:
@@ -128,9 +129,8 @@ class McpUser(MeshUser):
 
     async def exchanges(self, run: Run) -> Sequence[Exchange]:
         settings = run.settings
-        cap_id = _capability(settings)
-        host = await run.share("host", partial(hosting, settings.attachment.cli_flags, cap_id))
-        name = cap_id.partition("/")[2]
+        host = await run.share("host", partial(_hosting, settings))
+        name = host.cap_id.partition("/")[2]
         if settings.own_message:
             return [Exchange(name, host.invoke, settings.own_message)]
         return [
@@ -143,10 +143,17 @@ def _messages(settings: Settings, size: int) -> list[Message]:
     return [settings.own_message] if settings.own_message else echoes(size)
 
 
-def _capability(settings: Settings) -> str:
+@asynccontextmanager
+async def _hosting(settings: Settings) -> AsyncIterator[Host]:
+    cap_id = _capability(settings, await settings.attachment.provider_id())
+    async with hosting(settings.attachment.cli_flags, cap_id) as host:
+        yield host
+
+
+def _capability(settings: Settings, provider_id: int) -> str:
     text = settings.options.capability or echo.TOOL
     if "/" not in text:
-        text = f"{settings.attachment.contact.node_id}/{text}"
+        text = f"{provider_id}/{text}"
     return str(CapId.parse(text))
 
 

@@ -15,6 +15,9 @@ CONTACT = f"--contact=1@127.0.0.1:9#{'11' * 32}"
     [
         ([CONTACT], "give --psk-file"),
         ([CONTACT, f"--psk-file={KEY}"], "<hidden>: No such file"),
+        (["--joined=state", CONTACT], "give --joined or --contact, not both"),
+        (["--joined=state"], "--joined needs --provider"),
+        (["--provider=echo", CONTACT], "--provider needs --joined"),
         ([f"--reports={__file__}/below"], "choose a directory that this user can write"),
     ],
 )
