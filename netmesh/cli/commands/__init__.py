@@ -56,6 +56,7 @@ COMMANDS = {
     "mcp pin reject": "mcp_pin:reject",
     "mcp pin list": "mcp_pin:list_pins",
     "relay serve": "relay:serve",
+    "doctor": "doctor:doctor",
     "completion": "about:completion",
     "man": "about:man",
     "help": "about:help_for",

@@ -1,0 +1,1 @@
+"""Checks of a node's state directory and of its way to the mesh. Each finding has a remedy."""
