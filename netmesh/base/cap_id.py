@@ -1,10 +1,10 @@
-"""A capability's id: `<provider>/<tool id>`."""
+"""A capability's id: `<provider>/<tool id>`, where the provider is a node id or a server's name."""
 
 from contextlib import suppress
 from typing import NamedTuple, Self
 
+from netmesh.base import ids
 from netmesh.base.errors import UsageError
-from netmesh.base.ids import parse_id
 
 
 class CapId(NamedTuple):
@@ -26,8 +26,25 @@ class CapId(NamedTuple):
     def node_id(self) -> int | None:
         """The provider as a node id, or None if it is any other text."""
         with suppress(UsageError):
-            return parse_id(self.provider, "the provider")
+            return ids.parse_id(self.provider, "the provider")
         return None
 
     def __str__(self) -> str:
         return f"{self.provider}/{self.tool_id}"
+
+
+class ToolKey(NamedTuple):
+    """One tool for good, whatever its ids come to mean."""
+
+    entity_id: bytes
+    server: str
+    tool_id: str
+
+    @property
+    def path(self) -> str:
+        return f"{self.server}/{self.tool_id}"
+
+    @property
+    def cap_id(self) -> str:
+        """The id that stays the same when its node gains or loses a server."""
+        return f"{ids.node_id(self.entity_id)}/{self.path}"

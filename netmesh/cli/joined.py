@@ -94,4 +94,4 @@ def _choose_directory(invocation: Invocation, options: TargetOptions, listen: bo
         return Place(options.joined, "flag")
     if others or any(getattr(invocation.profile, key) is not None for key in _MESH_KEYS):
         return None
-    return Place(str(paths.state_dir(getattr(invocation, "profile_name", "default"))), "default")
+    return Place(str(paths.state_dir(invocation.profile_name)), "default")

@@ -8,12 +8,13 @@ from collections.abc import Callable
 from netmesh.base.errors import ExitCode, NetMeshError, SdkError, UsageError
 from netmesh.base.ids import format_id
 from netmesh.contracts.arguments import argument_problem
-from netmesh.contracts.tool import JsonObject, Tool
+from netmesh.contracts.tool import JsonObject
 from netmesh.mcp import payloads
 from netmesh.mcp.definitions import MCP_BRIDGE
 from netmesh.mcp.jsonrpc import Fields, Malformed
 from netmesh.rpc.errors import RpcError
-from netmesh.services.catalog_feed import REFUSALS, Capability
+from netmesh.services.catalog_feed import DENIALS
+from netmesh.services.catalog_index import Capability
 from netmesh.services.catalog_view import CatalogView
 from netmesh.wire.status import Status
 
@@ -25,10 +26,15 @@ class CapabilityError(NetMeshError):
 
 
 class Client:
-    def __init__(self, view: CatalogView, origin_hash: int) -> None:
-        """`origin_hash` is our own, which a refusal quotes for the provider's `--allow`."""
+    def __init__(self, view: CatalogView, origin_hash: int | None) -> None:
+        """`origin_hash` is our own, for the advice in a denial. A temporary identity has none."""
         self.view = view
-        self._origin = format_id(origin_hash)
+        self._advice = (
+            "This run has a temporary identity; pass `--identity` with one that it admits"
+            if origin_hash is None
+            else "No pin can change that; its operator can admit this identity with "
+            f"`--allow {format_id(origin_hash)}`"
+        )
 
     async def find(self, cap_id: str) -> Capability:
         try:
@@ -37,19 +43,20 @@ class Client:
             raise self.explain(cap_id, error) from None
 
     async def call(
-        self, cap_id: str, arguments: Fields, require_consent: Callable[[str], None]
+        self, cap_id: str, arguments: Fields, require_consent: Callable[[Capability], None]
     ) -> Fields:
         """Return the tool's result. `require_consent` raises to stop the call unsent."""
         sent = False
         try:
-            _, tool, peer = await self.view.find(cap_id)
+            capability = self.view.resolved.get(cap_id) or await self.view.find(cap_id)
+            tool = capability.tool
             if tool.compat_tier != MCP_BRIDGE:
                 raise SdkError(f"this version cannot call tools of the kind {tool.compat_tier}")
             if problem := argument_problem(tool.input_schema, arguments):
                 raise UsageError(f"the argument {problem}")
-            require_consent(cap_id)
+            require_consent(capability)
             sent = True
-            reply = await peer.call(tool.service, payloads.encode_request(arguments))
+            reply = await capability.peer.call(tool.service, payloads.encode_request(arguments))
             return payloads.decode_reply(reply)
         except Malformed as error:
             raise SdkError(f"{cap_id}: its result is unusable: {error}. The tool ran.") from None
@@ -64,30 +71,34 @@ class Client:
             reason = error.message
             if error.status == Status.NOT_FOUND:
                 reason = "the provider does not serve this"
-            elif error.status in REFUSALS:
-                reason = (
-                    "denied by the provider. No pin can change that; "
-                    f"its operator can admit this identity with `--allow {self._origin}`"
-                )
+            elif error.status in DENIALS:
+                reason = f"denied by the provider. {self._advice}"
+            elif error.status == Status.UNAUTHORIZED:
+                reason = f"the provider does not accept this node's membership: {reason}"
             elif error.status == Status.UNREACHABLE:
                 reason = f"the provider is unreachable: {reason}"
         return CapabilityError(f"{subject}: {reason.rstrip('.')}{ending}", error.exit_code)
 
-    def problems(self) -> list[CapabilityError]:
+    def problems(self) -> list[NetMeshError]:
         """Why a search may have missed something."""
         found = self.view.problems()
-        return [self.explain(f"provider {node_id}", found[node_id]) for node_id in sorted(found)]
+        problems: list[NetMeshError] = [
+            self.explain(f"provider {node_id}", found[node_id]) for node_id in sorted(found)
+        ]
+        try:
+            self.view.require_directory()
+        except NetMeshError as error:
+            problems.insert(0, error)
+        return problems
 
 
 def search_row(capability: Capability) -> JsonObject:
-    return _summary(capability.cap_id, capability.tool) | {
-        "providers": [capability.peer.contact.node_id]
-    }
+    return _summary(capability) | {"providers": [capability.peer.contact.node_id]}
 
 
 def description(capability: Capability) -> JsonObject:
     tool = capability.tool
-    return _summary(capability.cap_id, tool) | {
+    return _summary(capability) | {
         "input_schema": tool.input_schema,
         "output_schema": tool.output_schema,
         "substitutability": tool.substitutability,
@@ -95,11 +106,18 @@ def description(capability: Capability) -> JsonObject:
     }
 
 
-def _summary(cap_id: str, tool: Tool) -> JsonObject:
+def provider_names(capability: Capability) -> JsonObject:
+    return {"service": capability.key.server, "member": capability.member or None}
+
+
+def _summary(capability: Capability) -> JsonObject:
+    """A direct target's has exactly the keys that the Rust `net-mesh` gives a host."""
+    tool = capability.tool
     return {
-        "cap_id": cap_id,
+        "cap_id": capability.cap_id,
         "compat_tier": tool.compat_tier,
         "credential_status": tool.credential_status,
         "description": tool.description,
         "name": tool.name,
+        **({} if capability.member is None else provider_names(capability)),
     }

@@ -1,18 +1,32 @@
 """The consumer's gate: which capabilities its user lets a model call.
 
-It is separate from the provider's policy, and neither can open the other.
+It is separate from the provider's policy, and neither can open the other. Consent is given to an
+id, and is bound to the tool that the id first means: a provider's full key, a server and a tool.
+From then on it covers that tool under any id, and no other tool under any.
 """
 
 import asyncio
+import logging
 import os
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 
-from netmesh.base.cap_id import CapId
+from netmesh.base.cap_id import CapId, ToolKey
+from netmesh.base.errors import NetMeshError
 from netmesh.contracts.names import pinned_names
 from netmesh.store.pins import APPROVED, PinStore
 
+log = logging.getLogger(__name__)
+
 _TIMESTAMP_GRAIN_NS = 50_000_000
+
+
+class Approval(NamedTuple):
+    cap_id: str
+    key: ToolKey | None
+    target: str
+    """The id to call: that of `key`, once there is one."""
 
 
 class Consent:
@@ -24,26 +38,47 @@ class Consent:
     def __init__(self, pins: PinStore, allowed: Iterable[CapId] = ()) -> None:
         self.pins = pins
         self._path = str(pins.path)
-        self._allowed = frozenset(map(str, allowed))
+        self._unbound = set(map(str, allowed))
+        self._allowed: set[ToolKey] = set()
         self._stamp: tuple[int, ...] | None = None
-        self._approved: frozenset[str] = frozenset()
-        self._names: dict[str, str] = {}
+        self._approved: dict[str, ToolKey | None] = {}
+        self._unsaved: dict[str, ToolKey] = {}
+        self._keys: frozenset[ToolKey | None] = frozenset()
+        self._approvals: dict[str, Approval] = {}
         self._refresh()
 
-    def allows(self, cap_id: str) -> bool:
-        if cap_id in self._allowed:
+    def allows(self, key: ToolKey) -> bool:
+        if key in self._allowed:
             return True
         self._refresh()
-        return cap_id in self._approved
+        return key in self._keys
 
-    def pinned(self) -> Mapping[str, str]:
-        """The id of each approved pin, by the name of its tool."""
+    def pinned(self) -> Mapping[str, Approval]:
+        """The approved pins, by the name of their tool."""
         self._refresh()
-        return self._names
+        return self._approvals
 
-    async def request(self, cap_id: CapId) -> str:
+    def bind(self, meaning: Callable[[str], ToolKey | None]) -> None:
+        """Bind each consent that has yet to be bound, if its id means something now."""
+        for cap_id, key in _meanings(self._unbound, meaning).items():
+            self._unbound.remove(cap_id)
+            self._allowed.add(key)
+        try:
+            self._refresh()
+        except (NetMeshError, OSError):
+            return  # The next question about a pin raises it.
+        unbound = [cap_id for cap_id, key in self._approved.items() if key is None]
+        if keys := _meanings(unbound, meaning):
+            try:
+                self.pins.bind(keys)
+            except (NetMeshError, OSError) as error:
+                log.warning("the keys of some pins are held for this run only: %s", error)
+                self._unsaved |= keys
+            self._stamp = None
+
+    async def request(self, cap_id: CapId, key: ToolKey | None) -> str:
         """Record that a model wants a pin. Return the pin's state."""
-        return await asyncio.to_thread(self.pins.request, cap_id)  # It may wait for a lock.
+        return await asyncio.to_thread(self.pins.request, cap_id, key)  # It may wait for a lock.
 
     def _refresh(self) -> None:
         stamp: tuple[int, ...]
@@ -56,7 +91,25 @@ class Consent:
             return
         # A second write within one tick of the file clock could leave the stamp as it is.
         is_settled = abs(time.time_ns() - stamp[0]) > _TIMESTAMP_GRAIN_NS
-        approved = frozenset(key for key, state in self.pins.read().items() if state == APPROVED)
+        approved = {
+            cap_id: pin.key or self._unsaved.get(cap_id)
+            for cap_id, pin in self.pins.entries().items()
+            if pin.state == APPROVED
+        }
         if approved != self._approved:
-            self._approved, self._names = approved, pinned_names(approved)
+            self._adopt(approved)
         self._stamp = stamp if is_settled else None
+
+    def _adopt(self, approved: dict[str, ToolKey | None]) -> None:
+        self._approved, self._keys = approved, frozenset(approved.values())
+        self._unsaved = {cap_id: key for cap_id, key in self._unsaved.items() if cap_id in approved}
+        self._approvals = {}
+        for name, cap_id in pinned_names(approved).items():
+            key = approved[cap_id]
+            self._approvals[name] = Approval(cap_id, key, key.cap_id if key else cap_id)
+
+
+def _meanings(
+    cap_ids: Iterable[str], meaning: Callable[[str], ToolKey | None]
+) -> dict[str, ToolKey]:
+    return {cap_id: key for cap_id in cap_ids if (key := meaning(cap_id))}

@@ -15,7 +15,7 @@ INSTRUCTIONS = (
     "also listed as tools of their own."
 )
 
-_CAP_ID = {"type": "string", "description": "A cap_id from a search: PROVIDER/TOOL."}
+_CAP_ID = {"type": "string", "description": "A cap_id from a search, or SERVICE/TOOL."}
 
 
 def _tool(name: str, description: str, required: JsonObject, **optional: JsonObject) -> JsonObject:

@@ -3,6 +3,7 @@
 Whatever goes wrong in a tool becomes a result with `isError`, which the model gets to read.
 """
 
+import asyncio
 import logging
 import shlex
 from collections.abc import Callable
@@ -10,23 +11,27 @@ from collections.abc import Callable
 import msgspec
 
 from netmesh.base import paths
-from netmesh.base.cap_id import CapId
+from netmesh.base.cap_id import CapId, ToolKey
 from netmesh.base.errors import NetMeshError, UsageError
 from netmesh.contracts.arguments import argument_problem
+from netmesh.contracts.names import published_id
 from netmesh.contracts.tool import JsonObject, Tool
 from netmesh.mcp import jsonrpc, meta_tools
 from netmesh.mcp.client import Client, description, search_row
-from netmesh.mcp.consent import Consent
+from netmesh.mcp.consent import Approval, Consent
 from netmesh.mcp.definitions import to_definition
 from netmesh.mcp.jsonrpc import Fields
 from netmesh.mcp.meta_tools import META_TOOLS
 from netmesh.mcp.payloads import data_result, text_result
+from netmesh.services.catalog_index import Capability
 from netmesh.store.pins import APPROVED
 
 log = logging.getLogger(__name__)
 
 PIN_POLL = 1.0
 """Seconds between looks at the pin file, for the sake of notifications only."""
+_GATHER = 0.02
+"""Seconds for which changes gather, since a search brings one from every provider."""
 _PROBLEMS_SHOWN = 5
 _TEXT = msgspec.json.Decoder(str)
 
@@ -39,8 +44,8 @@ class Toolbox:
         self._pin_fault: str | None = None
 
     async def definitions(self) -> list[JsonObject]:
-        if any(cap_id not in self._view.capabilities for cap_id in self._pins().values()):
-            await self._view.settle()
+        if len(self._pinned_tools()) < len(self._pins()):
+            await self._view.settle(self._pinned_tools)
         pinned = (to_definition(tool, name, cap_id) for name, cap_id, tool in self._pinned_tools())
         return [*META_TOOLS.values(), *pinned]
 
@@ -48,7 +53,8 @@ class Toolbox:
         """Report each change to `definitions`, whether a pin or a provider made it."""
         listed = self._pinned_tools()
         while True:
-            await self._view.changed(PIN_POLL)
+            if await self._view.changed(PIN_POLL):
+                await asyncio.sleep(_GATHER)
             if (current := self._pinned_tools()) != listed:
                 listed = current
                 on_change()
@@ -57,8 +63,8 @@ class Toolbox:
         try:
             if name in META_TOOLS:
                 return await self._call_meta_tool(name, arguments)
-            if cap_id := self._consent.pinned().get(name):
-                return await self._client.call(cap_id, arguments, self._require_consent)
+            if pin := self._consent.pinned().get(name):
+                return await self._client.call(pin.target, arguments, self._require_consent)
             raise UsageError(
                 f"there is no tool {name[:100]!r}, so nothing ran. If it was pinned, the pin is "
                 f"gone; {meta_tools.SEARCH} shows what is available."
@@ -71,51 +77,87 @@ class Toolbox:
         if name == meta_tools.SEARCH:
             return await self._search(jsonrpc.decode(arguments["query"], _TEXT))
         if name == meta_tools.LIST_PINNED:
-            return data_result({"pinned": list(self._consent.pinned().values())})
+            return data_result({"pinned": [pin.cap_id for pin in self._consent.pinned().values()]})
         cap_id = jsonrpc.decode(arguments["cap_id"], _TEXT)
-        if cap_id not in self._view.capabilities:
+        if cap_id not in self._view.resolved:
             cap_id = str(CapId.parse(cap_id))
         if name == meta_tools.INVOKE:
             inner = jsonrpc.decode(arguments.get("arguments", jsonrpc.EMPTY), jsonrpc.FIELDS)
             return await self._client.call(cap_id, inner, self._require_consent)
         if name == meta_tools.DESCRIBE:
-            return data_result(self._with_consent(description(await self._client.find(cap_id))))
+            found = [await self._client.find(cap_id)]
+            return data_result(self._with_consent(found, description)[0])
         return await self._request_pin(cap_id)
 
     async def _search(self, query: str) -> Fields:
         if found := await self._view.search(query):
-            return data_result({"capabilities": [self._with_consent(search_row(c)) for c in found]})
+            return data_result({"capabilities": self._with_consent(found, search_row)})
         problems = map(str, self._client.problems()[:_PROBLEMS_SHOWN])
         return text_result("\n".join([f"No capability matches {query[:100]!r}.", *problems]))
 
     async def _request_pin(self, cap_id: str) -> Fields:
-        if await self._consent.request(CapId.parse(cap_id)) == APPROVED:
-            return text_result(f"{cap_id} is approved already.")
-        return text_result(
-            f"A pin for {cap_id} is pending. Only the user can approve it, "
-            f"by running: {self._approve_command(cap_id)}"
-        )
-
-    def _require_consent(self, cap_id: str) -> None:
-        if not self._consent.allows(cap_id):
-            raise NetMeshError(
-                f"this needs the user's approval, given with `{self._approve_command(cap_id)}`"
+        """A tool that is out of reach can be requested too, and is bound when first seen."""
+        wanted, key = published_id(CapId.parse(cap_id)), None
+        try:
+            capability = await self._view.find(cap_id)
+            wanted, key = CapId.parse(capability.cap_id), capability.key
+        except UsageError as error:
+            raise self._client.explain(cap_id, error) from None
+        except NetMeshError as error:
+            log.debug("requesting a pin for a tool that is not in sight: %s", error)
+        if await self._consent.request(wanted, key) != APPROVED:
+            return text_result(
+                f"A pin for {wanted} is pending. Only the user can approve it, "
+                f"by running: {self._pin_command('approve', str(wanted))}"
             )
+        if key:
+            self._require_consent(capability)
+        return text_result(f"{wanted} is approved already.")
 
-    def _approve_command(self, cap_id: str) -> str:
+    def _require_consent(self, capability: Capability) -> None:
+        try:
+            if self._consent.allows(capability.key):
+                return
+        except (NetMeshError, OSError):
+            pass  # Consent for this run may yet cover it. If not, the error is raised again.
+        self._consent.bind(self._meaning)
+        if self._consent.allows(capability.key):
+            return
+        cap_id = capability.cap_id
+        advice = f"given with `{self._pin_command('approve', cap_id)}`"
+        if any(pin.cap_id == cap_id and pin.key for pin in self._consent.pinned().values()):
+            advice = (
+                "because its pin was given to another provider's key or another server. The user "
+                f"can run `{self._pin_command('reject', cap_id)}`, and then approve it again"
+            )
+        raise NetMeshError(f"this needs the user's approval, {advice}")
+
+    def _pin_command(self, verb: str, cap_id: str) -> str:
         store = self._consent.pins.path
         option = [] if store == paths.pin_store() else ["--pin-store", str(store.absolute())]
         words = [*option, "--", cap_id] if cap_id.startswith("-") else [cap_id, *option]
-        return shlex.join(["net-mesh", "mcp", "pin", "approve", *words])
+        return shlex.join(["net-mesh", "mcp", "pin", verb, *words])
 
-    def _with_consent(self, row: JsonObject) -> JsonObject:
-        return row | {"requires_approval": not self._consent.allows(row["cap_id"])}
+    def _with_consent(
+        self, capabilities: list[Capability], describe: Callable[[Capability], JsonObject]
+    ) -> list[JsonObject]:
+        self._consent.bind(self._meaning)
+        allows = self._consent.allows
+        return [describe(c) | {"requires_approval": not allows(c.key)} for c in capabilities]
+
+    def _meaning(self, cap_id: str) -> ToolKey | None:
+        capability = self._view.peek(cap_id)
+        return capability.key if capability else None
 
     def _pinned_tools(self) -> list[tuple[str, str, Tool]]:
-        known = self._view.capabilities
-        return [(name, key, known[key].tool) for name, key in self._pins().items() if key in known]
+        self._consent.bind(self._meaning)
+        return [
+            (name, pin.cap_id, capability.tool)
+            for name, pin in self._pins().items()
+            if pin.key and (capability := self._view.held(pin.key))
+        ]
 
-    def _pins(self) -> dict[str, str]:
+    def _pins(self) -> dict[str, Approval]:
         """An unreadable pin file approves nothing, and leaves the meta-tools to report why."""
         try:
             pins, fault = dict(self._consent.pinned()), None

@@ -1,13 +1,19 @@
-"""One provider's catalogue as a consumer holds it: screened, bounded, and fetched again if lost."""
+"""One endpoint's catalogue as a consumer holds it: screened, bounded, and kept current.
+
+A direct target pushes its changes down a stream. A listed provider is asked once for each revision
+that it announces, and costs nothing in between.
+"""
 
 import asyncio
-import contextlib
 import logging
-from collections.abc import Callable
-from typing import NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Callable
+from contextlib import aclosing
 
 import msgspec
 
+from netmesh.base.changes import wait_for_event
+from netmesh.base.errors import NetMeshError
 from netmesh.contracts.tool import MAX_TOOL_BYTES, ContractError, Tool, decode_tool
 from netmesh.rpc.errors import RpcError
 from netmesh.rpc.peer import Peer
@@ -19,42 +25,96 @@ from netmesh.services.catalog import (
     PAGE_BYTES,
     Page,
 )
+from netmesh.services.roster import Provider
 from netmesh.wire.status import Status
 
 log = logging.getLogger(__name__)
 
 RETRY_AFTER_LOSS = 0.5
 RETRY_AFTER_REFUSAL = 30.0
+FETCH_TIMEOUT = 120.0
 
-REFUSALS = (Status.DENIED, Status.UNAUTHORIZED, Status.ADMISSION_DENIED, Status.NOT_FOUND)
+DENIALS = (Status.DENIED, Status.ADMISSION_DENIED)
+_REFUSALS = (*DENIALS, Status.NOT_FOUND)
 _LARGEST_PAGE = 2 * PAGE_BYTES + MAX_TOOL_BYTES
 _PAGE = msgspec.json.Decoder(Page)
 
 
-class Capability(NamedTuple):
-    cap_id: str
-    tool: Tool
-    peer: Peer
-
-
-class CatalogFeed:
+class Feed(ABC):
     """A list outlives a lost connection, since a call reconnects by itself, but not a refusal."""
 
-    def __init__(self, peer: Peer, on_change: Callable[[], None]) -> None:
-        self._peer = peer
-        self._on_change = on_change
-        self._clock = asyncio.get_running_loop().time
-        self._retry = asyncio.Event()
+    def __init__(self, peer: Peer, on_change: Callable[["Feed"], None]) -> None:
+        self.peer = peer
         self.node_id = peer.contact.node_id
-        self.capabilities: dict[str, Capability] = {}
+        self.entity_id = b""
+        self.member: str | None = None
+        """None unless a directory lists the endpoint."""
+        self.tools: list[Tool] = []
         self.failure: RpcError | ContractError | None = None
         self.answered_at = 0.0
-        self.asked_at: float | None = self._clock()
+        self.retry_at = 0.0
+        self.asked_at: float | None = None
         """Since when someone has been waiting for a list or a failure."""
+        self._clock = asyncio.get_running_loop().time
+        self._on_change = on_change
+
+    @abstractmethod
+    def offers(self, name: str) -> bool: ...
 
     @property
-    def refused(self) -> bool:
-        return isinstance(self.failure, RpcError) and self.failure.status in REFUSALS
+    def is_lost(self) -> bool:
+        return isinstance(self.failure, RpcError) and self.failure.status not in _REFUSALS
+
+    @property
+    def problem(self) -> NetMeshError | None:
+        """Why some of its tools may be missing. A node without a catalogue has none to miss."""
+        if self.failure is None and self.asked_at is not None:
+            return RpcError(Status.UNREACHABLE, "it has not sent its catalogue")
+        if isinstance(self.failure, RpcError) and self.failure.status == Status.NOT_FOUND:
+            return None
+        return self.failure
+
+    def _accept(self, tools: list[Tool]) -> None:
+        self.tools, self.failure = tools, None
+        self.answered_at, self.asked_at = self._clock(), None
+        self._on_change(self)
+
+    def _fail(self, error: RpcError | ContractError) -> None:
+        log.debug("no catalogue from provider %d: %s", self.node_id, error)
+        self.failure, self.asked_at = error, None
+        self.tools = self.tools if self.is_lost else []
+        self.retry_at = self._clock() + (RETRY_AFTER_LOSS if self.is_lost else RETRY_AFTER_REFUSAL)
+        self._on_change(self)
+
+    async def _lists(self, stream: Stream) -> AsyncGenerator[list[Tool], None]:
+        arriving: list[Tool] = []
+        count = size = 0
+        async for item in stream:
+            page = _decode_page(item)
+            count += len(page.tools)
+            size += sum(map(len, page.tools))
+            if count > MAX_TOOLS or size > MAX_CATALOG_BYTES:
+                raise ContractError("its catalogue is larger than a catalogue may be")
+            for entry in page.tools:
+                try:
+                    arriving.append(decode_tool(entry))
+                except ContractError as error:
+                    log.debug("ignored a tool of provider %d: %s", self.node_id, error)
+            if page.last:
+                yield arriving
+                arriving, count, size = [], 0, 0
+            await asyncio.sleep(0)  # Pages that are already here must not starve calls.
+        raise RpcError(Status.UNREACHABLE, "the provider closed its catalogue")
+
+
+class LiveFeed(Feed):
+    def __init__(self, peer: Peer, on_change: Callable[[Feed], None]) -> None:
+        super().__init__(peer, on_change)
+        self.asked_at = self._clock()
+        self._retry = asyncio.Event()
+
+    def offers(self, name: str) -> bool:
+        return any(tool.server == name for tool in self.tools)
 
     def ask_again(self) -> None:
         """Cut short the pause after a failure."""
@@ -65,49 +125,54 @@ class CatalogFeed:
     async def run(self) -> None:
         while True:
             try:
-                async with self._peer.stream(CATALOG_SERVICE) as stream:
-                    await self._follow(stream)
+                self.entity_id = (await self.peer.link()).caller.entity_id
+                async with (
+                    self.peer.stream(CATALOG_SERVICE) as stream,
+                    aclosing(self._lists(stream)) as lists,
+                ):
+                    async for tools in lists:
+                        self._accept(tools)
             except (RpcError, ContractError) as error:
-                log.debug("no catalogue from provider %d: %s", self.node_id, error)
-                self.failure = error
-            lost = isinstance(self.failure, RpcError) and not self.refused
-            self._settle(self.capabilities if lost else {})
+                self._fail(error)
             self._retry.clear()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(RETRY_AFTER_LOSS if lost else RETRY_AFTER_REFUSAL):
-                    await self._retry.wait()
+            await wait_for_event(self._retry, self.retry_at - self._clock())
 
-    async def _follow(self, stream: Stream) -> None:
-        arriving: dict[str, Capability] = {}
-        count = size = 0
-        async for item in stream:
-            page = _decode_page(item)
-            count += len(page.tools)
-            size += sum(map(len, page.tools))
-            if count > MAX_TOOLS or size > MAX_CATALOG_BYTES:
-                raise ContractError("its catalogue is larger than a catalogue may be")
-            self._screen(page, arriving)
-            if page.last:
-                self.failure, self.answered_at = None, self._clock()
-                self._settle(arriving)
-                arriving, count, size = {}, 0, 0
-            await asyncio.sleep(0)  # Pages that are already here must not starve calls.
-        raise RpcError(Status.UNREACHABLE, "the provider closed its catalogue")
 
-    def _screen(self, page: Page, capabilities: dict[str, Capability]) -> None:
-        for entry in page.tools:
-            try:
-                tool = decode_tool(entry)
-            except ContractError as error:
-                log.debug("ignored a tool of provider %d: %s", self.node_id, error)
-                continue
-            # The id comes from the authenticated peer, so nobody can list a tool as another's.
-            cap_id = f"{self.node_id}/{tool.tool_id}"
-            capabilities[cap_id] = Capability(cap_id, tool, self._peer)
+class ListedFeed(Feed):
+    def __init__(self, provider: Provider, on_change: Callable[[Feed], None]) -> None:
+        super().__init__(provider.peer, on_change)
+        self.entity_id, self.member = provider.entity_id, provider.member
+        self.provider = provider
+        """As listed now."""
+        self.asked_of: Provider | None = None
+        """As listed when the last fetch began."""
 
-    def _settle(self, capabilities: dict[str, Capability]) -> None:
-        self.capabilities, self.asked_at = capabilities, None
-        self._on_change()
+    def offers(self, name: str) -> bool:
+        return name in self.provider.services
+
+    @property
+    def is_stale(self) -> bool:
+        """It was never asked, has announced a change, or has moved since it failed."""
+        if self.asked_of is self.provider:
+            return False
+        return bool(
+            not self.asked_of or self.failure or self.asked_of.services != self.provider.services
+        )
+
+    async def fetch(self) -> None:
+        self.asked_of = self.provider
+        try:
+            async with (
+                self.peer.stream(CATALOG_SERVICE, timeout=FETCH_TIMEOUT) as stream,
+                aclosing(self._lists(stream)) as lists,
+            ):
+                tools = await anext(lists)
+        except (RpcError, ContractError) as error:
+            if not (isinstance(error, RpcError) and error.status in _REFUSALS):
+                self._fail(error)
+                return
+            tools = []  # It admits this node, so what it announces is not tools.
+        self._accept(tools)
 
 
 def _decode_page(item: bytes) -> Page:

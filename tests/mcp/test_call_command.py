@@ -80,6 +80,6 @@ def test_the_providers_policy_applies(shared, run, cap):
 def test_search_filters_and_sorts(shared, run, cap):
     everything = [row["cap_id"] for row in run("cap", "search").json()]
     assert everything == [cap(tool) for tool in shared.provider.wrapped["tools"]]
-    line = f"{cap('echo')}\tunknown\tReturn the message.\n"
+    line = f"{cap('echo')}\ttest\t-\tunknown\tReturn the message.\n"
     assert run("cap", "search", "THE MESSAGE", "--output", "text").out == line
     assert run("cap", "search", "no such words").json() == []

@@ -97,7 +97,7 @@ def test_a_model_can_ask_for_a_pin_and_only_the_user_can_grant_it(bridge):
     assert len(provider.invocations()) == 1
 
 
-@pytest.mark.parametrize("cap_id", ["1/a; touch x", "1/$(id)'", "--config=x/y"])
+@pytest.mark.parametrize("cap_id", ["1/a/b; touch x", "$(id)'/a", "--config=x/y"])
 def test_a_suggested_command_keeps_the_id_as_one_argument(shared, cap_id):
     advice = text_of(shared.host.call("net_request_pin", cap_id=cap_id))
     assert shared.cli.json(*shlex.split(advice.partition("net-mesh ")[2]))["cap_id"] == cap_id

@@ -12,7 +12,7 @@ from netmesh.rpc.access import Access
 from netmesh.rpc.errors import RpcError
 from netmesh.services import catalog, catalog_feed, catalog_view
 from netmesh.services.catalog import CATALOG_SERVICE, Catalog, Offer
-from netmesh.services.catalog_view import UnknownCapability, peers_of, watch_catalogs
+from netmesh.services.catalog_view import UnknownCapability, watch_catalogs
 from netmesh.wire.status import Status
 
 
@@ -43,11 +43,10 @@ def node():
 
 @contextlib.asynccontextmanager
 async def viewing(provider):
-    async with (
-        node() as mesh,
-        watch_catalogs(peers_of(mesh.attach(await mesh.connect(provider.contact)))) as view,
-    ):
-        yield view
+    async with node() as mesh:
+        target = await mesh.connect(provider.contact)
+        async with watch_catalogs(mesh.attach(target), target) as view:
+            yield view
 
 
 async def found(view, query=""):

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def call(
     invocation: Invocation,
-    cap_id: Annotated[str, argument("CAP_ID", "PROVIDER/TOOL, as a search shows it.")],
+    cap_id: Annotated[str, argument("CAP_ID", "An id that a search shows, or SERVICE/TOOL.")],
     target: TargetOptions,
     args: Annotated[
         str, option("--args", "JSON|@FILE|-", "A JSON object of arguments; - reads stdin.")

@@ -26,11 +26,13 @@ def search(
         return plan
     from netmesh.cli.consumer import open_client
     from netmesh.cli.runner import Session, run
-    from netmesh.mcp.client import search_row
+    from netmesh.mcp.client import provider_names, search_row
 
     async def body(session: Session) -> list[dict[str, Any]]:
         async with open_client(session) as client:
-            rows = [search_row(capability) for capability in await client.view.search(query)]
+            rows = [search_row(c) | provider_names(c) for c in await client.view.search(query)]
+            if not rows:
+                client.view.require_directory()
             for problem in client.problems():
                 log.warning("not searched: %s", problem)
             return rows
@@ -44,4 +46,10 @@ def _brief(row: dict[str, Any]) -> dict[str, str]:
     words = " ".join((row["description"] or "").split())
     if len(words) > _SUMMARY_LENGTH:
         words = words[: _SUMMARY_LENGTH - 3] + "..."
-    return {"cap_id": row["cap_id"], "credentials": row["credential_status"], "description": words}
+    return {
+        "cap_id": row["cap_id"],
+        "service": row["service"],
+        "member": row["member"] or "-",
+        "credentials": row["credential_status"],
+        "description": words,
+    }

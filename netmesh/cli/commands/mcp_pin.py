@@ -9,7 +9,7 @@ from netmesh.cli.options import InspectTarget, PinStorePath, argument
 from netmesh.cli.plan import LocalPlan, Place
 from netmesh.store.pins import PinStore
 
-Capability = Annotated[str, argument("CAP_ID", "PROVIDER/TOOL, as a search shows it.")]
+Capability = Annotated[str, argument("CAP_ID", "An id that a search shows, or SERVICE/TOOL.")]
 
 
 def approve(
@@ -47,6 +47,10 @@ def _change(
     store = Place.chosen(pin_store, paths.pin_store())
     if inspect_target:
         return LocalPlan(store=store)
-    cap_id = CapId.parse(text)
-    changed = change(PinStore(store.path), cap_id)
+    from netmesh.contracts.names import published_id
+
+    pins, cap_id = PinStore(store.path), CapId.parse(text)
+    if str(cap_id) not in pins.read():
+        cap_id = published_id(cap_id)
+    changed = change(pins, cap_id)
     return {"cap_id": str(cap_id), "action": action, "changed": changed, "store": store.path}
