@@ -16,7 +16,18 @@ from time import perf_counter
 
 from loadtests.bench import keys, machine, network
 from loadtests.bench.processes import ChildError, output_of
-from loadtests.bench.sections import footprint, loss, mcp, metrics, rpc, scale
+from loadtests.bench.sections import (
+    footprint,
+    loss,
+    mcp,
+    members,
+    mesh,
+    metrics,
+    registrations,
+    relayed,
+    rpc,
+    scale,
+)
 from loadtests.bench.trials import Bench
 
 _SECTIONS = {
@@ -26,6 +37,10 @@ _SECTIONS = {
     "scale": scale,
     "metrics": metrics,
     "footprint": footprint,
+    "relayed": relayed,
+    "registrations": registrations,
+    "members": members,
+    "mesh": mesh,
 }
 
 _PACKAGES = {"ip": "iproute2", "openssl": "openssl"}
@@ -33,6 +48,7 @@ _PACKAGES = {"ip": "iproute2", "openssl": "openssl"}
 _SECTION_PACKAGES = {
     "rpc": {"nats-server": "nats-server"},
     "loss": {"nft": "nftables", "ethtool": "ethtool"},
+    "relayed": {"nft": "nftables"},
 }
 
 

@@ -1,7 +1,7 @@
-"""The loopback device of the run's own network namespace, and loss on it."""
+"""The loopback device of the run's own network namespace, and loss and walls on it."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -9,6 +9,8 @@ from loadtests.bench.processes import ChildError, output_of
 
 MTU = 1500
 _OFFLOADS = ("tso", "gso", "gro", "tx-udp-segmentation")
+_INPUT_HOOK = "type filter hook input priority 0"
+"""Not output, where a drop is reported to the sender. Each packet passes once."""
 
 
 def is_untouched() -> bool:
@@ -16,8 +18,24 @@ def is_untouched() -> bool:
     return not any("UP" in link["flags"] for link in json.loads(output_of("ip", "-json", "link")))
 
 
+def own_host(number: int) -> str:
+    """A loopback address for each of many nodes, since servers ration what one host may do."""
+    return f"127.1.{number // 250}.{number % 250 + 1}"
+
+
 def raise_loopback() -> None:
     output_of("ip", "link", "set", "lo", "mtu", str(MTU), "up")
+
+
+@contextmanager
+def dropping(matches: Iterable[str]) -> Iterator[None]:
+    """Silently drop each packet that meets one of these nftables expressions."""
+    rules = "".join(f"{match} drop; " for match in matches)
+    output_of("nft", f"table ip walls {{ chain input {{ {_INPUT_HOOK}; {rules}}}; }}")
+    try:
+        yield
+    finally:
+        output_of("nft", "delete table ip walls")
 
 
 @dataclass
@@ -30,11 +48,10 @@ class Loss:
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        # On input, because a drop on output is reported to the sender. Each packet passes once.
         rules = f"""table inet loss {{
             counter seen {{}}; counter batches {{}}; counter dropped {{}}
             chain input {{
-                type filter hook input priority 0
+                {_INPUT_HOOK}
                 counter name seen
                 meta length > {MTU} counter name batches
                 numgen random mod 100 < {self.percent} counter name dropped drop

@@ -6,10 +6,9 @@ import sys
 from pathlib import Path
 from time import perf_counter
 
-import psutil
 import uvloop
 
-from loadtests.bench import bridge, keys, mcp_server, report
+from loadtests.bench import bridge, keys, mcp_server, report, usage
 from loadtests.bench.mcp_host import Host
 from loadtests.bench.meter import Meter, calling_back
 from loadtests.bench.processes import STARTUP, ChildError, output_of
@@ -44,15 +43,15 @@ async def _idle_rows(seconds: float) -> list[list[str]]:
         bridge.wrapping(keys.NET_MESH, mcp_server.command(SMALL)) as (wrap_pid, connection),
         bridge.serving(keys.NET_MESH, connection) as host,
     ):
-        processes = {"`wrap`": psutil.Process(wrap_pid), "`mcp serve`": psutil.Process(host.pid)}
+        processes = {"`wrap`": wrap_pid, "`mcp serve`": host.pid}
         await _call_once(host)
         await asyncio.sleep(_SETTLE)
-        before = {name: _cpu_seconds(process) for name, process in processes.items()}
+        before = {name: usage.cpu_seconds(pid) for name, pid in processes.items()}
         await asyncio.sleep(seconds)
         rows = []
-        for name, process in processes.items():
-            mib = process.memory_info().rss / 2**20
-            percent = 100 * (_cpu_seconds(process) - before[name]) / seconds
+        for name, pid in processes.items():
+            mib = usage.rss_mib(pid)
+            percent = 100 * (usage.cpu_seconds(pid) - before[name]) / seconds
             rows += [
                 [f"{name}, RSS", f"{mib:.1f} MiB", *_under(mib, _MAX_MIB, " MiB")],
                 [f"{name}, CPU", f"{percent:.2f}% of a core", *_under(percent, _MAX_PERCENT, "%")],
@@ -66,11 +65,6 @@ async def _call_once(host: Host) -> None:
     await calling_back(host.submit)(meter)
     if problem := meter.sample().problem:
         raise ChildError(problem)
-
-
-def _cpu_seconds(process: psutil.Process) -> float:
-    times = process.cpu_times()
-    return times.user + times.system
 
 
 def _start_rows(starts: int) -> list[list[str]]:
