@@ -34,16 +34,34 @@ def found_mesh(lab):
     return {name: json.loads(process.stdout) for name, process in making.items()}
 
 
-class Provider:
-    """`wrap` around the fixture server, on a host that has `SERVER`."""
+class Server:
+    """The fixture server, on a host that has `SERVER`."""
+
+    def __init__(self, host):
+        self.host = host
+
+    def command(self, *tools):
+        files = ("--record", "record", "--pid-file", "server.pid")
+        return ["python", "-S", "server.py", "--only", *tools, *files]
+
+    def invocations(self):
+        """What the server has run, by its own record, across restarts."""
+        record = self.host.read("record") if self.host.exists("record") else ""
+        return [json.loads(line) for line in record.splitlines()]
+
+    def messages(self):
+        return [each["arguments"]["message"] for each in self.invocations()]
+
+
+class Provider(Server):
+    """`wrap` around the fixture server."""
 
     def __init__(self, host, allow):
-        self.host = host
+        super().__init__(host)
         allowed = [word for one in allow for word in ("--allow", one["operator_id_hex"])]
-        server = ("server.py", "--only", "echo", "--record", "record", "--pid-file", "server.pid")
         self.process = host.start(
             *("net-mesh", "wrap", "test", "--listen", "--bind", host.bind(PORT), *OWN_KEYS),
-            *(*allowed, "--", "python", "-S", *server),
+            *(*allowed, "--", *self.command("echo")),
         )
         connection = self.process.event("wrapped")["connection"]
         self.node_id = connection["node_id"]
@@ -57,22 +75,14 @@ class Provider:
         self.process = self.process.restart()
         self.process.event("wrapped")
 
-    def invocations(self):
-        """What the server has run, by its own record, across restarts."""
-        record = self.host.read("record") if self.host.exists("record") else ""
-        return [json.loads(line) for line in record.splitlines()]
 
-    def messages(self):
-        return [each["arguments"]["message"] for each in self.invocations()]
-
-
-class Consumer(Conversation):
+class McpHost(Conversation):
     """An MCP host on `mcp serve`."""
 
-    def __init__(self, host, provider, *flags):
+    def __init__(self, host, *flags):
         super().__init__()
         self.host = host
-        self.process = host.start("net-mesh", "mcp", "serve", *OWN_KEYS, *provider.target, *flags)
+        self.process = host.start("net-mesh", "mcp", "serve", *flags)
         self.write, self.next = self.process.write, self.process.json
         self.initialize()
 
@@ -88,3 +98,10 @@ class Consumer(Conversation):
         result = self.invoke(cap_id, message=message)
         assert not result.get("isError"), text_of(result)
         assert text_of(result) == message
+
+
+class Consumer(McpHost):
+    """Attached to one provider, by the PSK."""
+
+    def __init__(self, host, provider, *flags):
+        super().__init__(host, *OWN_KEYS, *provider.target, *flags)
