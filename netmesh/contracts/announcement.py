@@ -48,6 +48,8 @@ class Presence(msgspec.Struct, array_like=True):
     endpoint: _Name
     incarnation: _Name
     listed: list[Listed]
+    age: float = 0.0
+    """Seconds for which this run had lasted when the stream opened."""
 
 
 class Entry(msgspec.Struct, array_like=True, frozen=True):

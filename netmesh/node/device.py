@@ -12,8 +12,8 @@ from netmesh.base.address import HostPort
 from netmesh.base.changes import wait_for_event
 from netmesh.base.errors import ConnectError, NetMeshError, NotAMember, UsageError
 from netmesh.node.managed import ManagedMesh
-from netmesh.node.visit import visit
-from netmesh.services.door import RENEW
+from netmesh.node.visit import Visit, ask, visit
+from netmesh.services.door import RENEW, Knock
 from netmesh.store.state_dir import Standing, StateDir
 from netmesh.transport.network import Network
 from netmesh.wire.status import Status
@@ -111,9 +111,8 @@ class Device(ManagedMesh):
             self._adopt(stored)
 
     async def _renew(self) -> None:
-        host = self._bind and self._bind.host
         try:
-            answer = await visit(self.network, self.identity, self.standing.door, RENEW, host=host)
+            answer = await self._ask_for_grant()
         except NotAMember:
             self._store(Standing("removed", since=int(self.network.wall_clock())))
             raise
@@ -127,9 +126,21 @@ class Device(ManagedMesh):
             self._adopt(msgspec.structs.replace(self.standing, grant=answer.grant))
             self._store(self.standing)
 
+    async def _ask_for_grant(self) -> Visit:
+        network = self.network
+        if self.attachment.is_attached:
+            return await ask(
+                network, self._discovery().directory, RENEW, Knock(network.wall_clock())
+            )
+        host = self._bind and self._bind.host
+        return await visit(network, self.identity, self.standing.door, RENEW, host=host)
+
     def _store(self, new: Standing) -> None:
         def unless_left(old: Standing | None) -> Standing | None:
-            return new if old and old.grant and old.grant.issuer == self.grant.issuer else old
+            """An operator's standing is written by the operator alone."""
+            return (
+                new if old and old.state == "joined" and old.offer == self.standing.offer else old
+            )
 
         with self._saving("the membership"):
             if self.state.change_standing(unless_left) is new:

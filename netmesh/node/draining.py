@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from netmesh.node.mesh import Mesh
+from netmesh.services import removals
 
 _STEP = 0.01
 
@@ -17,7 +18,7 @@ async def drain(mesh: Mesh, deadline: Callable[[], float]) -> int:
     mesh.unready = "stopping"
     for name in list(mesh.attachment.services):
         mesh.unannounce(name)
-    mesh.gate.close()
+    mesh.gate.close(but=[removals.SERVICE])  # A removal ends calls even now.
     loop = asyncio.get_running_loop()
     while (left := calls_running(mesh)) and loop.time() < deadline():
         await asyncio.sleep(_STEP)
@@ -25,5 +26,4 @@ async def drain(mesh: Mesh, deadline: Callable[[], float]) -> int:
 
 
 def calls_running(mesh: Mesh) -> int:
-    handlers = (link.handlers for link in mesh.switchboard.members)
-    return sum(len(each.running.keys() - each._streams.keys()) for each in handlers)
+    return sum(link.handlers.calls_running for link in mesh.switchboard.members)

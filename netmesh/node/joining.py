@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from netmesh.authority.invitation import Token, parse_member_name
-from netmesh.base.errors import ConnectError, UsageError
+from netmesh.base.errors import ConnectError, NotAMember, UsageError
 from netmesh.crypto.identity import Identity
 from netmesh.node.visit import visit
 from netmesh.services.door import JOIN
@@ -78,6 +78,8 @@ async def join(
                 invitation=token.signed, name=wanted, exact_name=name is not None
             )
             break
+        except NotAMember:
+            raise
         except ConnectError as error:
             if network.clock() >= give_up:
                 raise ConnectError(f"the operator is out of reach: {error}") from None

@@ -25,6 +25,7 @@ from netmesh.store.state_dir import (
     Standing,
     StateDir,
 )
+from netmesh.transport.contact import Contact
 from netmesh.transport.network import Network
 from netmesh.transport.pipes import PipeUser
 
@@ -92,12 +93,14 @@ class ManagedMesh(Mesh):
         self._relays = Relays(
             board, self.identity, attachment.incarnation, attachment.endpoint, own_relay
         )
+        self.standing = standing
         discovery = self.attach(Peer(board, operator_contact(standing.door)), self.state.names)
         self._adopt(standing)
         with contextlib.suppress(NetMeshError, OSError):  # It is only a cache.
             saved = self.state.providers.read()
             if saved and saved.issuer == self.grant.issuer:
                 discovery.listing.add(saved.entries)
+                discovery.listing.forget(self.admission.removals.members)
         self._saved_revision = discovery.listing.revision
         board.start(self._keep_providers(discovery.listing))
         cleanup.callback(self._save_providers, discovery.listing)
@@ -113,7 +116,18 @@ class ManagedMesh(Mesh):
         self._relays.use(standing.door, self.grant.relay_pass, self._further_relays)
         self._discovery().directory.redirect(operator_contact(standing.door))
 
+    def _is_on_loopback(self, directory: Contact) -> bool:
+        standing = self.standing
+        assert standing.grant
+        door = standing.grant.door if standing.state == "operator" else standing.door
+        return any(HostPort.parse(each).is_loopback for each in (*door.addresses, *door.relays))
+
+    def _end(self, error: NetMeshError) -> None:
+        super()._end(error)
+        self._relays.leave()
+
     def _keep_removals(self, signed: bytes) -> None:
+        super()._keep_removals(signed)
         with self._saving("the list of removed members"), files.lock(self.state.removals.path):
             saved = self.state.removals.read()
             (root, new), old = Removals.peek(signed), saved and Removals.peek(saved.signed)

@@ -91,6 +91,7 @@ class Mesh:
         self._has_ended = asyncio.Event()
         self._bind = None if bind is None else HostPort.parse(bind, "the bind address")
         self._switchboard: Switchboard | None = None
+        self._vital: list[asyncio.Task[None]] = []
         self._is_open = False
 
     @staticmethod
@@ -140,7 +141,10 @@ class Mesh:
     async def __aexit__(self, *_: object) -> None:
         if self._is_open:
             self._is_open = False
-            await self._cleanup.aclose()
+            try:
+                await self._cleanup.aclose()
+            finally:
+                self._release_waiters(NetMeshError("the Mesh has closed"))
 
     @property
     def switchboard(self) -> Switchboard:
@@ -175,8 +179,7 @@ class Mesh:
             raise UsageError("this node has a directory already")
         board = self.switchboard
         router = board.driver.router
-        places = directory.contact.places
-        router.trusts_loopback |= any(each.is_loopback or each.is_wildcard for each in places)
+        router.trusts_loopback |= self._is_on_loopback(directory.contact)
         self.discovery = Discovery(
             board, directory, self.attachment, {} if bindings is None else bindings
         )
@@ -220,7 +223,14 @@ class Mesh:
         """What a kind of node does once its socket is open."""
 
     def _keep_removals(self, signed: bytes) -> None:
-        """A node without a state directory learns them again from its peers."""
+        if self.discovery:
+            self.discovery.listing.forget(self.admission.removals.members)
+
+    def _is_on_loopback(self, directory: Contact) -> bool:
+        """A node that is its own directory reaches itself on loopback wherever its peers are."""
+        own = self.contact
+        is_self = (directory.node_id, directory.address.port) == (own.node_id, own.address.port)
+        return not is_self and any(p.is_loopback or p.is_wildcard for p in directory.places)
 
     def _discovery(self) -> Discovery:
         if self.discovery is None:
@@ -239,17 +249,23 @@ class Mesh:
             except NetMeshError as error:
                 self._end(error)
 
-        self.switchboard.start(run()).add_done_callback(lambda _: work.close())
+        self._vital.append(task := self.switchboard.start(run()))
+        task.add_done_callback(lambda _: work.close())
 
     def _end(self, error: NetMeshError) -> None:
         log.info("out of the mesh: %s", error)
         self.ended = self.ended or error
         self.admission.is_open = False
-        if self.discovery:
-            self.discovery.end(error)
+        self._release_waiters(error)
         driver = self.switchboard.driver
         driver.endpoint.expel(lambda _: True, "it is no longer in the mesh", driver.clock())
+        for task in self._vital:
+            task.cancel()
         self._has_ended.set()
+
+    def _release_waiters(self, error: NetMeshError) -> None:
+        if self.discovery:
+            self.discovery.end(error)
         self.attachment.give_up()
 
     async def _serve_metrics(

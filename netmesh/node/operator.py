@@ -32,7 +32,8 @@ MEMBERSHIP_LIFE = 86_400
 UP = "up"
 """The label of the endpoint that `net-mesh up` runs."""
 
-_TIME_TO_RETURN = 10.0
+_TIME_TO_RETURN = 6.0
+_RETURNS_PER_SECOND = 50
 _ADDRESSES_IN_A_TOKEN = 4
 
 
@@ -97,6 +98,11 @@ class Operator(ManagedMesh):
         if before and before.grant and before.grant.door.operator != identity.entity_id:
             raise UsageError(f"the members of {state.path} know their operator by another identity")
         self._owns_psk = psk is None
+        if before and psk is None and not state.psk_path.exists():
+            raise UsageError(
+                f"{state.psk_path} is missing, and a new PSK would lock out the holders of the old "
+                "one; restore the file, or pass --psk-from as before"
+            )
         root = Root(psk or stored_psk(state))
         self.issuer = Issuer(key, root, identity, domain_name, relays=tuple(map(str, relays)))
         if before and before.grant and before.grant.membership.root != root.identity.entity_id:
@@ -155,7 +161,7 @@ class Operator(ManagedMesh):
         offers = self.ledger.remove(member.entity, now)
         self._publish_removals()
         give_up = self.network.clock() + wait
-        while not all(map(self.removals.is_current, self.switchboard.members)):
+        while self._awaits_confirmations():
             if not await wait_for_event(self.removals.changes.next, give_up - self.network.clock()):
                 break
         others = [each for each in self.members() if each.member.removed_at is None]
@@ -172,6 +178,13 @@ class Operator(ManagedMesh):
         self.issuer.root = root
         self._adopt(self._own_standing())
         self._publish_removals()
+        with self._saving("the operator's own membership"):
+            self.state.change_standing(lambda _: self.standing)
+
+    def _awaits_confirmations(self) -> bool:
+        if self.network.clock() < self._settled_at:  # Members may be on their way back.
+            return not all(m.has_removals for m in self.members() if not m.member.removed_at)
+        return not all(map(self.removals.is_current, self.switchboard.members))
 
     def _choose_bind(self, cleanup: AsyncExitStack) -> HostPort | None:
         ledger = self._enrollment.open_ledger(self.issuer.key)
@@ -199,10 +212,21 @@ class Operator(ManagedMesh):
         router.to_relay_server = self.relay_server.receive
         places = [self._public_addr] if self._public_addr else router.local_addresses
         issuer.addresses = tuple(map(str, places[:_ADDRESSES_IN_A_TOKEN] or [self._loopback]))
-        DoorService(board, issuer, self.ledger, self.membership_life, enrolling=self.enrolling)
-        if self.ledger.members():
-            self.directory.expect_returns(_TIME_TO_RETURN)
-        self._begin(self._own_standing(), cleanup, self.relay_server)
+        DoorService(
+            board,
+            issuer,
+            self.ledger,
+            self.admission,
+            self.membership_life,
+            enrolling=self.enrolling,
+        )
+        members = sum(not each.removed_at for each in self.ledger.members())
+        grace = members and min(_TIME_TO_RETURN + members / _RETURNS_PER_SECOND, 60)
+        self.directory.expect_returns(grace)
+        self._settled_at = self.network.clock() + grace
+        standing = self._own_standing()
+        self.state.change_standing(lambda _: standing)
+        self._begin(standing, cleanup, self.relay_server)
         self._publish_removals()
 
     @property
@@ -213,14 +237,29 @@ class Operator(ManagedMesh):
     def _own_standing(self) -> Standing:
         """Stored, so that `--joined` works on the operator's directory too."""
         near = (str(self._loopback),)
-        standing = Standing(
-            "operator", self.issuer.own_grant(), b"", near, 0, self._key_file or None
-        )
-        self.state.change_standing(lambda _: standing)
-        return standing
+        return Standing("operator", self.issuer.own_grant(), b"", near, 0, self._key_file or None)
+
+    def _keep_removals(self, signed: bytes) -> None:
+        super()._keep_removals(signed)
+        with self._saving("a removal that the ledger lacks"):
+            self._record_known_removals()
+
+    def _record_known_removals(self) -> frozenset[bytes]:
+        """A ledger restored from a backup may lack some. Return those that it never heard of."""
+        removed, now = self.admission.removals.members, int(self.network.wall_clock())
+        members = self.ledger.members() if removed else []
+        for member in members:
+            if member.entity in removed and not member.removed_at:
+                self.ledger.renew(member.entity, now + self.membership_life)  # keeps it listed
+                self.ledger.remove(member.entity, now)
+        return removed - {member.entity for member in members}
 
     def _publish_removals(self) -> None:
+        strangers, known = self._record_known_removals(), self.admission.removals
         serial, members = self.ledger.removals(int(self.network.wall_clock()))
+        members |= strangers
+        if not members <= known.members:
+            serial = max(serial, known.serial + 1)
         self.removals.adopt(self.issuer.removals(serial, members))
 
 

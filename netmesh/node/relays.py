@@ -47,16 +47,18 @@ class Relays:
         operator = operator_contact(door).places
         named = [*map(HostPort.parse, door.relays), *further]
         wanted = [*((each,) for each in dict.fromkeys(named) if each not in operator), operator]
-        self._router.trusts_loopback |= any(each.is_loopback for each in (*named, *operator))
-        for places in self._tasks.keys() - set(wanted):
-            self._tasks.pop(places).cancel()
-            self._router.relays.pop(str(places[0])).close()
+        self.leave(but=wanted)
         for places in wanted:
             if places not in self._tasks:
                 local = self._own_server if places is operator else None
                 link = RelayLink(self._router, places, self._prove, local)
                 self._router.relays[link.name] = link
                 self._tasks[places] = self._switchboard.start(link.run())
+
+    def leave(self, but: Iterable[Places] = ()) -> None:
+        for places in self._tasks.keys() - set(but):
+            self._tasks.pop(places).cancel()
+            self._router.relays.pop(str(places[0])).close()
 
     def _prove(self, cookie: bytes) -> bytes:
         return RelayProof(self._relay_pass, cookie, *self._names).signed_by(self._holder)

@@ -50,16 +50,25 @@ async def visit(
         run = os.urandom(8)
         Relays(board, guest_identity(door.key), run, run).use(door, door.guest_pass)
         operator = Peer(board, operator_contact(door))
-        await operator.connect()
-        knock = msgspec.msgpack.encode(Knock(network.wall_clock(), invitation, name, exact_name))
-        reply = await operator.call(service, knock, timeout=_PATIENCE)
+        try:
+            await operator.connect()
+        except NotAMember as error:  # Any holder of a token could have sent that answer.
+            raise ConnectError(str(error)) from None
+        knock = Knock(network.wall_clock(), invitation, name, exact_name)
+        return await ask(network, operator, service, knock)
+    finally:
+        await board.close()
+
+
+async def ask(network: Network, operator: Peer, service: str, knock: Knock) -> Visit:
+    """As `visit`, on a connection that exists."""
+    try:
+        reply = await operator.call(service, msgspec.msgpack.encode(knock), timeout=_PATIENCE)
         answer = msgspec.msgpack.decode(reply, type=Answer)
-        return Visit(answer.grant, operator.path or "direct", network.wall_clock() - answer.now)
     except RpcError as error:
         if error.status < REFUSED:
             raise ConnectError(f"the operator did not answer: {error.message}") from None
         raise _REFUSALS.get(error.status - REFUSED, NetMeshError)(error.message) from None
     except msgspec.DecodeError as error:
         raise NetMeshError(f"the operator's answer is unreadable: {error}") from None
-    finally:
-        await board.close()
+    return Visit(answer.grant, operator.path or "direct", network.wall_clock() - answer.now)

@@ -42,6 +42,7 @@ class Relay:
         self._describe = describe
         self._max_channels = quotas.channels
         self._secret = os.urandom(32)
+        self._instance = os.urandom(ID_SIZE)
         self._proofs = TokenBucket(rate=2000, burst=256)
         self._hosts: BoundedDict[object, TokenBucket] = BoundedDict(4096)
 
@@ -93,7 +94,8 @@ class Relay:
             answer = self._welcome(address)
         else:
             # As long as the ping, so that the sender learns whether that size passes both ways.
-            answer = wire.CHALLENGE, self._cookie(address, now).ljust(len(body), b"\0")
+            challenge = self._cookie(address, now) + self._instance
+            answer = wire.CHALLENGE, challenge.ljust(len(body), b"\0")
         if answer:
             self._transmit(bytes([answer[0]]) + nonce + answer[1], _MAX_CONTROL, address)
 

@@ -1,7 +1,7 @@
 """The admission gate: the table of services, and the one way to get a handler out of it."""
 
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Container
 from typing import Any, NamedTuple
 
 from netmesh.base.errors import UsageError
@@ -60,9 +60,9 @@ class Gate:
             if not self._policies[service.access]:
                 del self._policies[service.access]
 
-    def close(self) -> None:
-        """Refuse every call from now on."""
-        self._services.clear()
+    def close(self, but: Container[str] = ()) -> None:
+        """Refuse every other call from now on."""
+        self._services = {name: each for name, each in self._services.items() if name in but}
         self.unready = "the provider is stopping"
 
     def admits(self, name: str, caller: Caller) -> bool:

@@ -62,6 +62,11 @@ class Handlers:
         self._context.run(CALLER.set, caller)
         self._deadlines = Deadlines(driver, self._expire)
 
+    @property
+    def calls_running(self) -> int:
+        """Not counting streams."""
+        return len(self.running.keys() - self._streams.keys())
+
     def admit(self, head: Frame, size: int) -> bool:
         """Decide on a large frame before its body is buffered."""
         if isinstance(head, Call):

@@ -53,14 +53,14 @@ class Peer:
 
     def redirect(self, contact: Contact) -> None:
         """Use a newer contact for the same identity. Calls in progress finish where they are."""
-        moved = contact.relay_id != self.contact.relay_id
-        self._dialer.contact = contact
-        if moved and (link := self._link):
-            self._link = link.watcher = None
+        if contact.relay_id != self.contact.relay_id and (link := self._link):
+            link.watcher = heir = Peer(self._switchboard, self.contact)  # which goes on rekeying
+            heir._link, self._link = link, None
+            heir.retire()
             if self._dialing:
                 self._dialing.cancel()
-            self._switchboard.start(self._hang_up_when_idle(link))
             self.link_changed()
+        self._dialer.contact = contact
 
     async def connect(self) -> None:
         """Make a handshake now, or raise ConnectError. Calls do this by themselves."""
@@ -247,11 +247,6 @@ class Peer:
         self.link_changed()
 
     async def _close_when_idle(self) -> None:
-        if self._link:
-            await self._hang_up_when_idle(self._link)
-        self.close()
-
-    async def _hang_up_when_idle(self, link: Link) -> None:
-        while link.is_busy():
+        while self._link and self._link.is_busy():
             await asyncio.sleep(_PAUSE)
-        link.connection.close("the caller hung up", self._clock())
+        self.close()

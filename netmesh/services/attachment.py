@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Container
 from typing import NamedTuple
 
 import msgspec
@@ -48,7 +48,9 @@ class Attachment:
         self.changes = Changes()
         self.services: dict[str, _Service] = {}
         self._identity = identity
-        self._wanted = self._accepted = 0
+        self._wanted = self._accepted = self._waiters = 0
+        self._listed: Container[str] = ()
+        """The names that the directory last accepted."""
         self._outdated = asyncio.Event()
 
     def announce(self, name: str, access: Access, revision: int) -> None:
@@ -71,8 +73,12 @@ class Attachment:
         Raises RpcError if it refuses.
         """
         wanted = self._wanted
-        while self._accepted < wanted and not self.failure:
-            await self.changes.next.wait()
+        self._waiters += 1
+        try:
+            while self._accepted < wanted and not self.failure:
+                await self.changes.next.wait()
+        finally:
+            self._waiters -= 1
         if self._accepted < wanted and self.failure and self.failure.status in REFUSALS:
             raise self.failure
 
@@ -81,12 +87,13 @@ class Attachment:
     ) -> None:
         """Stay attached. `prepare` runs before each attachment. Raises Clash."""
         router.watchers.append(self._outdated.set)
+        began = router.network.clock()
         while not directory.is_closed:
             try:
                 await prepare(directory)
                 async with directory.stream(wire.ANNOUNCE) as stream:
                     sent: deque[int] = deque()
-                    async with background(self._send(stream, router, sent)):
+                    async with background(self._send(stream, router, sent, began)):
                         async for _ in stream:
                             self._note_accepted(sent.popleft() if sent else 0)
             except RpcError as error:
@@ -96,6 +103,8 @@ class Attachment:
                 level = logging.WARNING if error.status in REFUSALS else logging.INFO
                 log.log(logging.DEBUG if repeated else level, "not attached: %s", error.message)
                 self.failure = error
+                if error.status in REFUSALS and not self._waiters:
+                    self._drop_newest()
             self.is_attached = False
             self.changes.notify()
             await asyncio.sleep(RETRY_PAUSE * (0.5 + router.network.jitter()))
@@ -106,16 +115,24 @@ class Attachment:
             self.failure = None
         self._outdated.set()
 
+    def _drop_newest(self) -> None:
+        """Nobody is there to be told of the refusal, and it must not cost the other names."""
+        if name := next((n for n in reversed(self.services) if n not in self._listed), None):
+            log.warning("%r is not announced, since the directory refuses it", name)
+            self.withdraw(name)
+
     def _note_accepted(self, accepted: int) -> None:
+        if accepted == self._wanted:
+            self._listed = set(self.services)
         self.attachments += not self.is_attached
         self.is_attached, self.failure, self._accepted = True, None, accepted
         self.changes.notify()
 
-    async def _send(self, stream: Stream, router: Router, sent: deque[int]) -> None:
-        last = None
+    async def _send(self, stream: Stream, router: Router, sent: deque[int], began: float) -> None:
+        last, age = None, router.network.clock() - began
         while True:
             self._outdated.clear()
-            presence = msgspec.msgpack.encode(self._presence(router))
+            presence = msgspec.msgpack.encode(self._presence(router, age))
             if (presence, self._wanted) != last:
                 last = presence, self._wanted
                 sent.append(self._wanted)
@@ -124,7 +141,7 @@ class Attachment:
                     await self.changes.next.wait()
             await self._outdated.wait()
 
-    def _presence(self, router: Router) -> Presence:
+    def _presence(self, router: Router, age: float) -> Presence:
         identity = self._identity
         addresses = tuple(map(str, router.own_addresses)) if self.services else ()
         listed = []
@@ -135,4 +152,4 @@ class Attachment:
             listed.append(
                 Listed(announcement.signed_by(identity), access.public, list(access.allowed))
             )
-        return Presence(self.endpoint, self.incarnation, listed)
+        return Presence(self.endpoint, self.incarnation, listed, age)

@@ -50,6 +50,9 @@ class _Attached:
     caller: Caller
     incarnation: bytes
     task: "asyncio.Task[object] | None"
+    began: float
+    """When its run did."""
+    clash: RpcError | None = None
     rows: dict[bytes, _Row] = field(default_factory=dict)
     size: int = 0
 
@@ -85,8 +88,9 @@ class Directory:
             item = await anext(stream, b"")
             presence = _decode(item)
             place = caller.entity_id + presence.endpoint
-            await self._make_way(place, presence.incarnation)
-            attached = _Attached(caller, presence.incarnation, asyncio.current_task())
+            began = asyncio.get_running_loop().time() - presence.age
+            attached = _Attached(caller, presence.incarnation, asyncio.current_task(), began)
+            await self._make_way(place, attached)
             self._attached[place] = attached
             try:
                 async with background(self._follow_moves(attached)):
@@ -95,21 +99,22 @@ class Directory:
                         await stream.send(b"")
                         await asyncio.sleep(_UPDATE_GAP)
                         item = await anext(stream, b"")
+            except asyncio.CancelledError:
+                if attached.clash:
+                    raise attached.clash from None
+                raise
             finally:
                 if self._attached.get(place) is attached:
                     del self._attached[place]
                 self._replace(attached, {}, 0)
 
-    async def _make_way(self, place: bytes, incarnation: bytes) -> None:
-        """An endpoint's earlier run gives way if dead. If it answers, the newcomer is a copy."""
+    async def _make_way(self, place: bytes, new: _Attached) -> None:
+        """A listed run gives way if it is dead. Of two that are alive, the younger is a copy."""
         while old := self._attached.get(place):
-            if old.incarnation != incarnation and await old.caller.answers(_TWIN_PATIENCE):
-                raise RpcError(
-                    wire.CLASH,
-                    f"another copy of this node is running, at {old.caller.address}: its state "
-                    "directory has been cloned. Stop one, or give this machine an empty state "
-                    "directory and an invitation of its own",
-                )
+            if old.incarnation != new.incarnation and await old.caller.answers(_TWIN_PATIENCE):
+                if old.began <= new.began:
+                    raise _clash(old.caller)
+                old.clash = _clash(new.caller)
             if self._attached.get(place) is old:
                 del self._attached[place]
                 self._replace(old, {}, 0)
@@ -195,6 +200,15 @@ class Directory:
             watcher.stale = {}  # An emptied dict keeps its size.
             watcher.woken.clear()
         return page
+
+
+def _clash(original: Caller) -> RpcError:
+    where = f"at {original.address}" if original.path == "direct" else "behind a relay"
+    return RpcError(
+        wire.CLASH,
+        f"another copy of this node is running {where}: its state directory has been cloned. Stop "
+        "one, or give this machine an empty state directory and an invitation of its own",
+    )
 
 
 def _seen_at(caller: Caller) -> str:

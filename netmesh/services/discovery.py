@@ -15,6 +15,20 @@ from netmesh.services.roster import Provider, Roster
 from netmesh.wire.status import Status
 
 
+class _PatientBindings:
+    """Binds no name while its other providers may be on their way back to the directory."""
+
+    def __init__(self, bindings: names.Bindings, listing: Listing) -> None:
+        self.get = bindings.get
+        self._bind = bindings.setdefault
+        self._listing = listing
+
+    def setdefault(self, name: str, entity_id: bytes) -> bytes:
+        if self._listing.is_filling:
+            raise names.UnknownService(f"the operator has just restarted; ask for {name!r} again")
+        return self._bind(name, entity_id)
+
+
 class Discovery:
     def __init__(
         self,
@@ -25,7 +39,7 @@ class Discovery:
     ) -> None:
         self.directory = directory
         self.listing = Listing()
-        self.bindings = bindings
+        self.bindings: names.Bindings = _PatientBindings(bindings, self.listing)
         self._switchboard = switchboard
         self._attachment = attachment
         self._dial = partial(Peer, switchboard)
@@ -87,6 +101,7 @@ class Discovery:
                     self.require_directory()
                     raise
             await changed.wait()
+            await self.settle()
 
     def require_directory(self) -> None:
         """Raise if a provider's absence may only mean that the directory cannot be asked."""

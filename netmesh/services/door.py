@@ -10,8 +10,8 @@ import msgspec
 
 from netmesh.authority.invitation import Grant, Invitation, parse_member_name
 from netmesh.authority.issuer import Issuer
-from netmesh.authority.membership import Certificate
-from netmesh.base.errors import CredentialError, NetMeshError, SdkError
+from netmesh.authority.membership import Admission, Certificate
+from netmesh.base.errors import CredentialError, NetMeshError, NotAMember, SdkError
 from netmesh.base.limits import KIB
 from netmesh.crypto.identity import Identity
 from netmesh.protocol.handshake import Credentials
@@ -21,7 +21,7 @@ from netmesh.rpc.errors import RpcError
 from netmesh.rpc.gate import Gate
 from netmesh.rpc.link import Link
 from netmesh.rpc.switchboard import Switchboard
-from netmesh.store.ledger import Ledger
+from netmesh.store.ledger import REMOVED, Ledger
 from netmesh.wire.status import Status
 
 log = logging.getLogger(__name__)
@@ -59,6 +59,7 @@ class DoorService:
         switchboard: Switchboard,
         issuer: Issuer,
         ledger: Ledger,
+        admission: Admission,
         life: int,
         *,
         enrolling: bool,
@@ -66,6 +67,7 @@ class DoorService:
         """`life` is that of a membership, in seconds. Unless `enrolling`, only members get in."""
         self._issuer = issuer
         self._ledger = ledger
+        self._admission = admission
         self._life = life
         self._enrolling = enrolling
         self._driver = switchboard.driver
@@ -74,6 +76,8 @@ class DoorService:
         gate = Gate(issuer.operator.entity_id, max_request=16 * KIB)
         for name, act in ((JOIN, self._join), (RENEW, self._renew), (TIME, lambda *_: None)):
             gate.serve(name, self._handler(act), access=Access.PUBLIC)
+        # Members in good standing renew inside, where a crowd at the door cannot hold them up.
+        switchboard.gate.serve(RENEW, self._handler(self._renew), access=Access.PUBLIC)
         switchboard.add_realm(door_credentials(issuer.operator, issuer.door_key), gate)
         switchboard.greeters.append(self._greet)
 
@@ -94,8 +98,11 @@ class DoorService:
         return partial(self._answer, act)
 
     async def _answer(self, act: Callable[[bytes, Knock], Grant | None], request: bytes) -> bytes:
+        entity = current_caller().entity_id
         try:
-            grant = act(current_caller().entity_id, msgspec.msgpack.decode(request, type=Knock))
+            if entity in self._admission.removals.members:  # even if a restored ledger forgot it
+                raise NotAMember(REMOVED)
+            grant = act(entity, msgspec.msgpack.decode(request, type=Knock))
         except (msgspec.DecodeError, UnicodeError, RecursionError, CredentialError):
             raise RpcError(Status.BAD_REQUEST, "the request is malformed") from None
         except NetMeshError as error:

@@ -2,12 +2,13 @@
 
 import asyncio
 import logging
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 import msgspec
 
 from netmesh.base.changes import Changes
 from netmesh.base.errors import CredentialError
+from netmesh.base.ids import KEY_SIZE
 from netmesh.contracts.announcement import WATCH, Announcement, Entry, Page
 from netmesh.rpc.errors import RpcError
 from netmesh.rpc.peer import Peer
@@ -49,6 +50,10 @@ class Listing:
             if self.entries.get(key) != entry and (key in self.entries or self._has_room):
                 self.entries[key] = entry
                 self.revision += 1
+
+    def forget(self, entities: Container[bytes]) -> None:
+        self._remove([key for key in self.entries if key[:KEY_SIZE] in entities])
+        self.changes.notify()
 
     async def run(self, directory: Peer) -> None:
         while not directory.is_closed:

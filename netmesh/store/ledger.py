@@ -32,6 +32,10 @@ _MIGRATIONS = (
 """A ledger's format version is the number of these that it has had."""
 
 PENDING, READY, ISSUED, DENIED = "pending_approval", "ready", "issued", "denied"
+REMOVED = (
+    "the operator has removed this device from the mesh; to return, join with a new invitation and "
+    "an empty state directory"
+)
 _LISTED_AFTER_EXPIRY = 7 * 86_400
 """How long a removal stays listed past its last certificate, for nodes whose clocks are behind."""
 _MEMBER = "SELECT entity, name, offer, joined_at, not_after, removed_at FROM members"
@@ -150,6 +154,8 @@ class Ledger:
             if state == ISSUED and member:
                 return self._extend(member, not_after)
             self._require_open(found, entity, state, now)
+            if state == READY:  # What was approved is what gets in.
+                name = found.claims[0].name
             name = member.name if member and not exact else self._free_name(name, entity, exact)
             waits = found.needs_approval and state != READY
             db.execute(
@@ -238,10 +244,7 @@ class Ledger:
     def _standing(self, entity: bytes) -> Member | None:
         row = self._db.execute(f"{_MEMBER} WHERE entity = ?", (entity,)).fetchone()
         if row and Member(*row).removed_at is not None:
-            raise NotAMember(
-                "the operator has removed this device from the mesh; to return, join with a new "
-                "invitation and an empty state directory"
-            )
+            raise NotAMember(REMOVED)
         return Member(*row) if row else None
 
     def _require_open(self, offer: Offer, entity: bytes, state: str | None, now: int) -> None:

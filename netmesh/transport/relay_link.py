@@ -21,7 +21,7 @@ from netmesh.transport.address_book import AddressBook
 from netmesh.transport.network import Network, Receive, Socket
 from netmesh.transport.pipes import LocalPipe, Pipe, PipeUser
 from netmesh.wire import relay as wire
-from netmesh.wire.relay import HEADER_SIZE, Refusal
+from netmesh.wire.relay import COOKIE_SIZE, HEADER_SIZE, ID_SIZE, Refusal
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +49,7 @@ class LinkOwner(Protocol):
     network: Network
     socket: Socket
     deliver: Receive
+    relays: "dict[str, RelayLink]"
 
     def note_change(self) -> None: ...
 
@@ -78,7 +79,9 @@ class RelayLink:
         self._nonce = os.urandom(8)
         self._wire: Address | Pipe | None = None
         self._registering: Address | Pipe | None = None
-        self._registering_since = -inf
+        self._registering_since = self._pipe_opened_at = -inf
+        self._instance = b""
+        """Tells one running relay from another, whatever names and addresses each has."""
         self._pipe: Pipe | None = None
         self._dials: dict[Address, asyncio.Task[None]] = {}
         self._has_worked = self._welcomed = False
@@ -131,7 +134,7 @@ class RelayLink:
         elif name != self._nonce:
             return
         elif kind == wire.CHALLENGE:
-            self._register(body[: wire.COOKIE_SIZE], source)
+            self._register(body[:COOKIE_SIZE], body[COOKIE_SIZE : COOKIE_SIZE + ID_SIZE], source)
         elif kind == wire.WELCOME and source in (self._registering, self._wire):
             self._welcome(body, source)
         elif kind == wire.REFUSAL:
@@ -145,7 +148,7 @@ class RelayLink:
         if self._pipe or (self.transport == "udp" and self._welcomed):
             pipe.close()
         else:
-            self._pipe = pipe
+            self._pipe, self._pipe_opened_at = pipe, self._clock()
             self._ping(pipe)
 
     def received(self, train: bytes, size: int, pipe: Pipe) -> None:
@@ -188,6 +191,10 @@ class RelayLink:
         if self._wire is not None and waited >= _LOST_AFTER - _SEARCH_AFTER:
             self._use(None)
         self._ping_by_udp()
+        is_overdue = self._clock() > self._pipe_opened_at + _TCP_PATIENCE
+        if self._pipe and self._pipe is not self._wire and is_overdue:
+            self._pipe.close()
+            self._pipe = None
         if self._pipe:
             self._ping(self._pipe)
         elif self._local:
@@ -214,12 +221,21 @@ class RelayLink:
     def _ping(self, to: Address | Pipe, size: int = wire.SMALLEST_PING) -> None:
         self._control(wire.PING, bytes(size - HEADER_SIZE), to)
 
-    def _register(self, cookie: bytes, source: Address | Pipe) -> None:
-        # One wire at a time, since a second registration replaces the first.
+    def _register(self, cookie: bytes, instance: bytes, source: Address | Pipe) -> None:
+        """One wire and one link at a time, since a second registration replaces the first."""
         now = self._clock()
-        if source == self._registering or now > self._registering_since + _SEARCH_AFTER:
+        self._instance = instance
+        twins = (each for each in self._owner.relays.values() if each is not self)
+        if twin := next((each for each in twins if each._holds(instance, now)), None):
+            self.refusal, self._has_worked = f"it is the same relay as {twin.name}", False
+            self._use(None)
+        elif source == self._registering or now > self._registering_since + _SEARCH_AFTER:
             self._registering, self._registering_since = source, now
             self._control(wire.REGISTER, cookie + self._prove(cookie), source)
+
+    def _holds(self, instance: bytes, now: float) -> bool:
+        is_registering = now <= self._registering_since + _SEARCH_AFTER
+        return self._instance == instance and (self._wire is not None or is_registering)
 
     def _welcome(self, body: bytes, source: Address | Pipe) -> None:
         self._welcomed = self._has_worked = True

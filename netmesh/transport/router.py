@@ -103,7 +103,9 @@ class Router:
             if wire.SEND <= run[0] < wire.DELIVER and self.to_relay_server:
                 self.to_relay_server(run, size, address)
             elif wire.DELIVER <= run[0] <= wire.REFUSAL and (links := self._links_at(address)):
-                for link in links[: 1 if run[0] == wire.DELIVER else None]:
+                if run[0] == wire.DELIVER and len(links) > 1:  # One relay under several names.
+                    links = [max(links, key=lambda link: link.transport is not None)]
+                for link in links:
                     link.receive(run, size, address)
             else:
                 self.deliver(run, size, address)
