@@ -83,3 +83,20 @@ def test_search_filters_and_sorts(shared, run, cap):
     line = f"{cap('echo')}\ttest\t-\tunknown\tReturn the message.\n"
     assert run("cap", "search", "THE MESSAGE", "--output", "text").out == line
     assert run("cap", "search", "no such words").json() == []
+
+
+def test_a_direct_target_is_called_by_its_servers_name(run):
+    assert text_of(run("call", "test/echo", "--args", '{"message": "hi"}').json()) == "hi"
+    assert run("call", "test/echo", identity="stranger").code == 5
+
+
+def test_a_temporary_identity_is_advised_to_get_a_lasting_one(shared, cap):
+    code, _, err = shared.cli.run("call", cap("mirror"), *shared.provider.target, "--psk-hex", PSK)
+    denial = err.splitlines()[-1]
+    assert (code, "--identity" in denial, "--allow" in denial) == (5, True, False)
+
+
+def test_a_pin_for_a_servers_own_name_gets_the_published_id(bridge):
+    for verb, pins in (("approve", {"1/getweather_ddae4e": "approved"}), ("reject", {})):
+        done = bridge.cli.json("mcp", "pin", verb, "1/getWeather", "--pin-store", bridge.pins.path)
+        assert (done["cap_id"], bridge.pins.read()) == ("1/getweather_ddae4e", pins)

@@ -123,6 +123,11 @@ async def test_the_wait_for_a_silent_provider_is_bounded(monkeypatch):
                 await view.find(f"{provider.identity.node_id}/echo")
 
 
+async def test_a_target_without_a_catalogue_is_no_problem():
+    async with node() as provider, viewing(provider) as view:
+        assert (await found(view), view.problems()) == ([], {})
+
+
 async def test_a_bad_entry_costs_only_itself():
     async with node() as provider:
         serve_items(

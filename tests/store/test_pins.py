@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from netmesh.base.cap_id import ToolKey
 from netmesh.base.errors import NetMeshError, UsageError
 from netmesh.store.pins import MAX_PENDING, MAX_REQUESTED_ID, PinStore
 
@@ -23,6 +24,18 @@ def test_a_pins_life(store):
     assert store.read() == {"16/echo": "approved"}
     assert [store.reject("016/echo"), store.reject("16/echo")] == [True, False]
     assert store.read() == {}
+
+
+def test_a_pin_keeps_its_first_key_until_it_is_rejected(store):
+    first, second = (ToolKey(bytes([n] * 32), "time", "now") for n in (1, 2))
+    store.request("time/now", first)
+    store.approve("time/now")
+    store.request("time/now", second)
+    store.bind({"time/now": second, "never/pinned": second})
+    assert store.entries() == {"time/now": ("approved", first)}
+    store.reject("time/now")
+    store.approve("time/now")
+    assert store.entries() == {"time/now": ("approved", None)}
 
 
 def test_requests_are_bounded_and_approvals_are_not(store):
@@ -76,6 +89,7 @@ GOOD = b'{"pins": [\n{"cap_id": "1/{a", "state": "pending"},\n'
         (GOOD + b'{"cap_id": "1/b", "state": "maybe"}]}', 3, "state must be"),
         (GOOD + b'{"cap_id": "b", "state": "pending"}]}', 3, "PROVIDER/TOOL"),
         (GOOD + b'{"state": "pending"}]}', 3, "cap_id is missing"),
+        (GOOD + b'{"cap_id": "1/b", "state": "pending", "entity_id": 7}]}', 3, "entity_id"),
         (GOOD + b'"\xff"]}', 3, "not UTF-8"),
         (b'{\n"pins": {}}', 2, "list of objects"),
         (b'{"floors": []}', 1, "list of objects"),
