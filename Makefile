@@ -44,7 +44,8 @@ harness-image: $(READY) images
 
 # JOURNEYS="-k capability" passes arguments to pytest.
 journeys: $(READY) images harness-image
-	$(BIN)/pytest -n auto -q -m 'containers or install' --junitxml build/journeys.xml $(JOURNEYS)
+	bash tests/compose/tools.sh \
+		$(BIN)/pytest -n auto -q -m 'containers or install' --junitxml build/journeys.xml $(JOURNEYS)
 
 ORIGINAL := .venv-original/bin/net-mesh
 

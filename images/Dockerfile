@@ -33,7 +33,7 @@ RUN python3 -m compileall -q -x '/(test|idlelib|tkinter|turtledemo|pydoc_data|si
         "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')" \
     && groupadd --gid 10001 netmesh \
     && useradd --uid 10001 --gid 10001 --no-log-init --home-dir /var/lib/netmesh netmesh \
-    && install -d -o netmesh -g netmesh -m 700 /var/lib/netmesh
+    && install -d -o netmesh -g netmesh -m 700 /var/lib/netmesh /run/netmesh
 COPY --from=dependencies /opt/netmesh /opt/netmesh
 COPY images/bin /usr/local/bin
 ENV PATH=/opt/netmesh/venv/bin:$PATH \
@@ -43,7 +43,6 @@ ENV PATH=/opt/netmesh/venv/bin:$PATH \
     XDG_DATA_HOME=/var/lib/netmesh/data \
     NET_MESH_METRICS_PORT=9464
 USER 10001:10001
-VOLUME /var/lib/netmesh
 # No start period: during one, Engine 25 and later check only every five seconds.
 HEALTHCHECK --interval=1s --timeout=3s --retries=10 CMD ["netmesh-healthcheck"]
 # dumb-init reaps orphans, and leaves it to the main process to stop its own children.
@@ -55,7 +54,25 @@ FROM runtime AS node
 LABEL org.opencontainers.image.title="netmesh/node" \
     org.opencontainers.image.description="Publishes and calls MCP servers and services on a mesh" \
     org.opencontainers.image.licenses="MIT OR Apache-2.0"
-CMD ["--help"]
+VOLUME /var/lib/netmesh
+CMD ["up"]
+
+
+FROM runtime AS relay
+LABEL org.opencontainers.image.title="netmesh/relay" \
+    org.opencontainers.image.description="Passes encrypted traffic between nodes behind NAT" \
+    org.opencontainers.image.licenses="MIT OR Apache-2.0"
+CMD ["relay", "serve", "--bind", "0.0.0.0:7000"]
+
+
+FROM ${BUILDER_IMAGE} AS provider-server
+COPY examples/time-server/requirements.txt /tmp/
+RUN python3 -m venv /opt/time && /opt/time/bin/pip install --no-cache-dir -r /tmp/requirements.txt
+
+# The provider of compose/. Compose builds its images side by side, so none can be FROM another's tag.
+FROM node AS provider
+LABEL org.opencontainers.image.title="netmesh/provider"
+COPY --from=provider-server /opt/time /opt/time
 
 
 FROM dependencies AS loadtest-extra
@@ -67,6 +84,7 @@ COPY loadtests /opt/netmesh/loadtests
 LABEL org.opencontainers.image.title="netmesh/loadtest"
 ENV PYTHONPATH=/opt/netmesh
 WORKDIR /opt/netmesh
+VOLUME /var/lib/netmesh
 HEALTHCHECK NONE
 ENTRYPOINT ["dumb-init", "--single-child", "--", "locust"]
 

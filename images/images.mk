@@ -1,6 +1,6 @@
 # docs/images.md describes these targets. BASE_IMAGE=... picks the base.
 
-IMAGES := node
+IMAGES := node relay
 BUILD_IMAGES = BIN=$(BIN) bash images/build.sh
 
 .PHONY: images base-image loadtest-image example-image measure-images

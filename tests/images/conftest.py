@@ -3,7 +3,7 @@ import secrets
 
 import pytest
 
-from tests.images.engine import KEYS, ROOT, Engine, mount, run
+from tests.images.engine import KEYS, NODE, RELAY, ROOT, Engine, mount, run
 from tests.support.cli import Cli
 
 HOST_USER = 4242
@@ -11,7 +11,7 @@ HOST_USER = 4242
 
 @pytest.fixture(scope="session")
 def images():
-    result = run("make", "example-image")
+    result = run("make", "images", "example-image")
     assert result.code == 0, result.err
 
 
@@ -19,6 +19,11 @@ def images():
 def engine(images):
     with Engine() as engine:
         yield engine
+
+
+@pytest.fixture(params=[NODE, RELAY], ids=["node", "relay"])
+def image(request):
+    return request.param
 
 
 @pytest.fixture

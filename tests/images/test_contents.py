@@ -1,4 +1,4 @@
-"""What the node image holds."""
+"""What the images hold."""
 
 import json
 from importlib.metadata import version
@@ -10,29 +10,31 @@ from tests.images.engine import NODE, STATE, inspect
 pytestmark = [pytest.mark.containers, pytest.mark.timeout(func_only=True)]
 
 
-def python(engine, code):
-    return engine.run("python", "-c", f"import json\n{code}\nprint(json.dumps(answer))").json()
+def python(engine, image, code):
+    script = f"import json\n{code}\nprint(json.dumps(answer))"
+    return engine.run("python", "-c", script, image=image).json()
 
 
-def test_a_command_needs_no_flags(engine):
-    assert engine.run("version").json()["cli_version"] == version("netmesh")
-    assert "wrap" in engine.run().out
+def test_a_command_needs_no_flags(engine, image):
+    assert engine.run("version", image=image).json()["cli_version"] == version("netmesh")
+    assert "wrap" in engine.run("--help", image=image).out
 
 
-def test_labels_one_volume_and_no_port(engine):
-    config = inspect(NODE)["Config"]
+def test_labels_volumes_and_no_port(engine, image):
+    config = inspect(image)["Config"]
     labels = {
         key.removeprefix("org.opencontainers.image."): v for key, v in config["Labels"].items()
     }
-    assert (labels["title"], labels["version"]) == ("netmesh/node", version("netmesh"))
+    assert (labels["title"], labels["version"]) == (image.partition(":")[0], version("netmesh"))
     assert labels.keys() >= {"description", "licenses", "revision"}
-    assert list(config["Volumes"]) == [STATE]
+    assert list(config["Volumes"] or ()) == ([STATE] if image == NODE else [])
     assert not config.get("ExposedPorts"), "`docker run -P` would publish it"
 
 
-def test_no_test_or_build_tools(engine):
+def test_no_test_or_build_tools(engine, image):
     found = python(
         engine,
+        image,
         """if True:
         import importlib.util, os, shutil
         programs = ["net-mesh", "nft", "iptables", "tc", "gcc", "pytest", "locust"]
@@ -44,9 +46,10 @@ def test_no_test_or_build_tools(engine):
     assert found == ["net-mesh", "netmesh"]
 
 
-def test_nothing_is_compiled_at_start(engine):
+def test_nothing_is_compiled_at_start(engine, image):
     compiled = python(
         engine,
+        image,
         """if True:
         import sys
         answer = []
@@ -58,6 +61,15 @@ def test_nothing_is_compiled_at_start(engine):
     assert [name for name in compiled if name.endswith(".py")] == []
 
 
-def test_nothing_names_the_builders_package_sources(engine):
-    assert "PIP_" not in json.dumps(inspect(NODE)["Config"])
-    assert engine.run("/bin/sh", "-c", "cat /etc/pip.conf /etc/apt/sources.list").out == ""
+def test_nothing_names_the_builders_package_sources(engine, image):
+    assert "PIP_" not in json.dumps(inspect(image)["Config"])
+    assert (
+        engine.run("/bin/sh", "-c", "cat /etc/pip.conf /etc/apt/sources.list", image=image).out
+        == ""
+    )
+
+
+def test_it_adds_at_most_80_mb_to_its_base(engine, image):
+    built = inspect(image)
+    base = inspect(built["Config"]["Labels"]["org.opencontainers.image.base.name"])
+    assert built["Size"] - base["Size"] <= 80_000_000

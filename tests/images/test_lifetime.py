@@ -1,12 +1,36 @@
 """Start, health, children and stop."""
 
+import json
 import subprocess
 
 import pytest
 
-from tests.images.engine import KEYS, STATE, docker
+from tests.images.engine import KEYS, RELAY, STATE, docker
 
 pytestmark = [pytest.mark.containers, pytest.mark.timeout(func_only=True)]
+
+
+def check_locked_down(container):
+    status = container.exec("cat", "/proc/1/status").out
+    assert "Uid:\t10001\t10001\t10001\t10001" in status
+    assert "CapBnd:\t0000000000000000" in status
+    assert "Read-only file system" in container.exec("touch", "/tmp/file").err
+
+
+def test_the_default_command_gets_healthy_and_stops_with_zero(engine, image):
+    container = engine.start(image=image)
+    container.wait_until_healthy()
+    check_locked_down(container)
+    assert container.stop() == 0
+    events = [json.loads(line)["event"] for line in container.logs().out.splitlines()]
+    assert events == ["ready", "stopped"]
+
+
+def test_the_relay_listens_on_port_7000_and_has_nowhere_to_write(engine):
+    relay = engine.start(image=RELAY)
+    assert json.loads(relay.first_line())["relay"] == "0.0.0.0:7000"
+    assert relay.exec("bash", "-c", "exec 3<>/dev/tcp/127.0.0.1/7000").code == 0
+    assert "Read-only file system" in relay.exec("touch", f"{STATE}/file").err
 
 
 def test_it_serves_as_a_plain_user_with_a_read_only_root(wrap):
@@ -15,10 +39,7 @@ def test_it_serves_as_a_plain_user_with_a_read_only_root(wrap):
     tools = node.exec("net-mesh", "cap", "search", "echo", *KEYS, *node.target()).json()
     call = ["call", tools[0]["cap_id"], "--args", '{"message": "hi"}', *KEYS, *node.target()]
     assert node.exec("net-mesh", *call).json()["content"][0]["text"] == "hi"
-    status = node.exec("cat", "/proc/1/status").out
-    assert "Uid:\t10001\t10001\t10001\t10001" in status
-    assert "CapBnd:\t0000000000000000" in status
-    assert "Read-only file system" in node.exec("touch", "/tmp/file").err
+    check_locked_down(node)
 
 
 def test_health_follows_readiness(wrap):

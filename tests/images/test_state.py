@@ -7,7 +7,7 @@ import tomllib
 
 import pytest
 
-from tests.images.engine import KEYS, NODE, ROOT, STATE, docker, mount, run
+from tests.images.engine import KEYS, ROOT, STATE, docker, mount, run
 
 pytestmark = [pytest.mark.containers, pytest.mark.timeout(func_only=True)]
 
@@ -97,9 +97,9 @@ def test_a_key_left_in_the_checkout_reaches_no_layer(engine, keys, tmp_path):
     assert psk.encode() not in layers
 
 
-def test_the_image_ships_no_state_and_no_key(engine):
+def test_the_image_ships_no_state_and_no_key(engine, image):
     search = f"find {STATE} /root /run /opt -name '*.toml' -o -name '*.psk' -o -path '{STATE}/*'"
     result = engine.run(
-        "/bin/sh", "-c", search, image=NODE, options=["--user=0", "--cap-add=DAC_READ_SEARCH"]
+        "/bin/sh", "-c", search, image=image, options=["--user=0", "--cap-add=DAC_READ_SEARCH"]
     )
     assert result == (0, "", "")

@@ -1,4 +1,4 @@
-"""The roles of a managed mesh: relays, an operator and devices, each on its default state directory."""
+"""The roles of a managed mesh, each on its host's default state directory."""
 
 import json
 import time
@@ -20,7 +20,7 @@ def ready(process):
 
 
 class Site:
-    """Starts a relay on each host whose name starts with `relay`, and the operator on `operator`."""
+    """Starts a relay on each host named `relay...`, and the operator on `operator`."""
 
     def __init__(self, lab):
         check_isolation(lab)
