@@ -28,7 +28,7 @@ from netmesh.node.status import Report
 
 log = logging.getLogger(__name__)
 
-_DRAIN_ON_SIGNAL = 0.7
+_DRAIN_ON_SIGNAL = 0.3
 """With the time that servers and peers get to take their leave, a signal ends a node in 2 s."""
 _RELAY_PATIENCE = 1.0
 

@@ -36,7 +36,8 @@ def status(invocation: Invocation, state: StateOptions) -> object:
         report = control.ask("status", _STATUS_PATIENCE)
     except DeadlineError as error:
         report |= {"state": "unresponsive", "detail": str(error)}
-    except NotRunning:
+    except NotRunning as error:
+        report["detail"] = str(error)
         if control.has_crashed():
             detail = "the last node did not stop cleanly; `net-mesh up` starts it again"
             report |= {"state": "stale_metadata", "detail": detail}
