@@ -11,17 +11,42 @@ import signal
 import pytest
 
 from netmesh.cli.commands import COMMANDS
+from netmesh_harness import until
+from tests.cli.nodes import LOOPBACK, Nodes, await_ready
 from tests.conformance.bridge import ALLOW_CONSUMER, attach, bridged, cap, serve, wrap
 from tests.conformance.sides import CONSUMER, KEY, PEER, PROVIDER, ROOT, identity_text
 from tests.support.cli import PSK
 
 pytestmark = pytest.mark.conformance
 
-NEW_COMMANDS = {"call", "cap search"}
-NEW_FLAGS = {"wrap": {"--psk-from"}, "mcp serve": {"--psk-from"}}
+NEW_COMMANDS = {
+    *("call", "cap search", "cap forget", "doctor"),
+    *("member ls", "member remove", "enrollment rotate-psk"),
+}
+NEW_FLAGS = {
+    "wrap": {"--psk-from", "--metrics-addr", "--allow-members"},
+    "mcp serve": {"--psk-from", "--metrics-addr"},
+    "up": {
+        *("--join-from", "--name", "--services"),
+        *("--membership-ttl", "--port-mapping", "--metrics-addr"),
+    },
+    "enrollment init": {"--if-missing", "--out"},
+    "invite create": {"--uses"},
+    "join": {"--name", "--identity", "--bind"},
+    "relay serve": {"--allow-issuer", "--max-mib-per-second", "--metrics-addr"},
+    **{
+        words: {"--state-dir", "--joined"}
+        for words in ("peer ls", "cap show", "cap query", "cap nodes")
+    },
+}
 MISSING_FLAGS = {
-    "wrap": {"--joined", "--owner-root", "--revocation-store"},
-    "mcp serve": {"--joined", "--trust-equivalent-providers"},
+    "wrap": {"--owner-root", "--revocation-store"},
+    "mcp serve": {"--trust-equivalent-providers"},
+    "up": {
+        *("--subnet-issuer-grant", "--subnet-issuer-key", "--subnet-leaf-ttl"),
+        *("--subnet-generation", "--channel-grant", "--require-fresh-revocations"),
+    },
+    "invite create": {"--subnet", "--subnet-rights", "--org", "--channel", "--channel-rights"},
 }
 INSPECT = f"mcp serve {PEER} --inspect-target"
 
@@ -29,6 +54,16 @@ INSPECT = f"mcp serve {PEER} --inspect-target"
 @pytest.fixture
 def sides(sides):
     return sides.with_identities()
+
+
+@pytest.fixture
+def meshes(sides):
+    """Each side with its operator running."""
+    with Nodes(sides.original) as original, Nodes(sides.ours) as ours:
+        for nodes in (original, ours):
+            psk = nodes.cli.write("psk", PSK)
+            nodes.operator("--no-port-mapping", "--psk-from", f"file:{psk}")
+        yield original, ours
 
 
 def flags_of(sides, words):
@@ -57,8 +92,10 @@ def test_new_commands(sides):
         assert sides.codes(words, "--help") == [2 if words in NEW_COMMANDS else 0, 0], words
 
 
-def test_psk_from(sides):
-    assert surplus(sides, 1) == NEW_FLAGS
+def test_new_flags(sides):
+    found = surplus(sides, 1)
+    assert found.keys() == {"", *COMMANDS} - NEW_COMMANDS - {"help"}
+    assert found == {words: {"--log-format", *NEW_FLAGS.get(words, ())} for words in found}
 
 
 def test_missing_flags(sides):
@@ -296,3 +333,70 @@ def test_annotations(sides):
             return pinned.get("annotations")
 
     assert list(map(kept, sides)) == [None, ANNOTATED["annotations"]]
+
+
+def join(nodes, token, name="device"):
+    return nodes.run(name, "join --yes", token).code
+
+
+def test_psk_stays_home(meshes):
+    def is_on_device(nodes):
+        assert join(nodes, nodes.invite()["token"]) == 0
+        stored = b"".join(p.read_bytes() for p in nodes.cli.home.glob("device/**/*") if p.is_file())
+        return PSK.encode() in stored or bytes.fromhex(PSK) in stored
+
+    assert list(map(is_on_device, meshes)) == [True, False]
+
+
+def test_port_mapping(sides):
+    def is_disabled(side):
+        with Nodes(side) as nodes:
+            return nodes.operator().ready["enrollment"]["port_mapping"] == "disabled"
+
+    assert list(map(is_disabled, sides)) == [False, True]
+
+
+def test_own_issuer(sides):
+    assert sides.codes("enrollment init") == [2, 0]
+
+
+def test_token_forms(meshes):
+    assert [join(nodes, f'"{nodes.invite()["token"]}"') for nodes in meshes] == [2, 0]
+
+
+def test_next_token(meshes):
+    def after_a_refusal(nodes):
+        revoked = nodes.invite()
+        nodes.json("op", "invite revoke", revoked["offer_id"])
+        assert join(nodes, revoked["token"]) == 1
+        return join(nodes, nodes.invite()["token"])
+
+    assert list(map(after_a_refusal, meshes)) == [2, 0]
+
+
+def test_expired_offers(meshes):
+    def state(nodes):
+        token = nodes.invite("--ttl", "1s")["token"]
+        until(lambda: nodes.cli.json("invite", "inspect", token)["expired"])
+        return nodes.json("op", "invite status")["offers"][0]["state"]
+
+    assert list(map(state, meshes)) == ["offered", "expired"]
+
+
+def test_status_keys(meshes):
+    def keys(nodes):
+        assert join(nodes, nodes.invite()["token"]) == 0
+        nodes.up("device")
+        status = nodes.status("device")
+        return {*status, *status["link"]} & {"org_pending", "readmissions", "peers"}
+
+    assert list(map(keys, meshes)) == [{"org_pending", "readmissions"}, {"peers"}]
+
+
+def test_running_reads(sides):
+    def code(side):
+        with Nodes(side) as nodes:
+            await_ready(nodes.start("up", *LOOPBACK))
+            return side.run("peer", "ls").code
+
+    assert list(map(code, sides)) == [2, 0]
