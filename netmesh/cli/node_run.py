@@ -81,6 +81,8 @@ class NodeRun:
             try:
                 await mesh.until_ended()
             except asyncio.CancelledError:
+                if self._state != "stopping":  # One of the parts has failed.
+                    raise
                 self._life.uncancel()
                 if left := await drain(mesh, lambda: self._stop_by):
                     log.warning("stopping with %d call(s) unfinished", left)

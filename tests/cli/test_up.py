@@ -90,6 +90,18 @@ def test_a_taken_port_exits_6(nodes):
         refused(nodes.run("op", "up --enroll --bind", bind), 6, bind)
 
 
+def test_the_router_is_asked_only_on_request(nodes):
+    with socket.socket(type=socket.SOCK_DGRAM) as router:
+        router.bind(("127.0.0.1", 0))
+        router.setblocking(False)
+        nodes.cli.env["NET_MESH_ROUTER"] = f"127.0.0.1:{router.getsockname()[1]}"
+        assert nodes.operator().ready["enrollment"]["port_mapping"] == "disabled"
+        with pytest.raises(BlockingIOError):
+            router.recv(64)
+        assert nodes.up("a", "--port-mapping").ready["port_mapping"].startswith("unavailable")
+        assert router.recv(64)
+
+
 def test_down_lets_a_call_finish_and_a_signal_does_not_wait_for_one(nodes):
     def held_call(provider):
         """A call that stays in flight, because its server is frozen."""
