@@ -12,7 +12,7 @@ fail() {
 if ! docker compose version >/dev/null 2>&1; then
     export DOCKER_CONFIG=$tools/docker
     if [ ! -x "$DOCKER_CONFIG/cli-plugins/docker-compose" ]; then
-        type micromamba >/dev/null 2>&1 || fail "install Docker Compose 2.24 or newer, or micromamba"
+        type micromamba >/dev/null 2>&1 || fail "install the Docker Compose plugin, or micromamba"
         # Compose 5 builds only with buildx, and Engine 20.10 comes without.
         micromamba create --quiet --yes --prefix "$tools/compose" --channel conda-forge \
             'docker-compose=2.40' >&2
