@@ -84,7 +84,9 @@ class Device(ManagedMesh):
         while True:
             changed, now = attachment.changes.next, clock()
             self._reload()
-            detached_at = inf if attachment.is_attached else min(detached_at, now)
+            # An operator that has taken the handshake is only busy, and a visit would add to that.
+            is_in_touch = attachment.is_attached or self._discovery().directory.path
+            detached_at = inf if is_in_touch else min(detached_at, now)
             renew_in = (self.grant.renew_at or inf) - self.network.wall_clock()
             wanted_at = min(now + renew_in, detached_at + _DETACHED_FOR)
             if detached_at == inf and renew_in > 0:

@@ -8,6 +8,8 @@ REKEY_AFTER_RECORDS = 2**22
 _EXPIRY_FACTOR = 2
 """Keys die at this multiple of their rekeying point. 2**23 records is RFC 9001's AES-GCM limit."""
 _SHORTEST_USE = 1.0
+_EARLIEST_RENEWAL = 0.25
+"""The share of their use that keys may forgo."""
 
 
 class Session:
@@ -33,6 +35,11 @@ class Session:
         self.expires_at = began + life
         """No later than either end's membership, which the next handshake checks again."""
         self._stale_at = began + max(life / _EXPIRY_FACTOR, _SHORTEST_USE)
+
+    def stagger(self, jitter: float) -> None:
+        """Go stale a little early, so that nodes that connected together do not rekey together."""
+        spare = self._stale_at - self.began - _SHORTEST_USE
+        self._stale_at -= spare * _EARLIEST_RENEWAL * jitter
 
     def is_stale(self, now: float, records: int) -> bool:
         return now >= self._stale_at or records - self.first_record >= REKEY_AFTER_RECORDS

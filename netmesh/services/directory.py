@@ -124,7 +124,8 @@ class Directory:
     async def _follow_moves(self, attached: _Attached) -> None:
         while True:
             await attached.caller.until_moved()
-            address = _seen_at(attached.caller)
+            if not (address := _seen_at(attached.caller)):
+                continue  # A spell on a relay is not worth telling every watcher, twice.
             moved = {
                 key: row._replace(entry=msgspec.structs.replace(row.entry, address=address))
                 for key, row in attached.rows.items()

@@ -32,10 +32,12 @@ class TcpPipe(asyncio.Protocol):
     def __init__(self, user: PipeUser) -> None:
         self._user = user
         self._buffer = bytearray()
+        self._is_open = False
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self.remote = HostPort(*(transport.get_extra_info("peername") or ("", 0))[:2])
+        self._is_open = True
         self._user.opened(self)
 
     def data_received(self, data: bytes) -> None:
@@ -54,11 +56,14 @@ class TcpPipe(asyncio.Protocol):
                 self._user.received(train, size, self)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._user.lost(self)
+        if self._is_open:
+            self._is_open = False
+            self._user.lost(self)
 
     def send(self, train: bytes | bytearray, size: int) -> None:
         transport = self._transport
-        if not transport.is_closing() and transport.get_write_buffer_size() < _MAX_UNSENT:
+        is_usable = self._is_open and not transport.is_closing()
+        if is_usable and transport.get_write_buffer_size() < _MAX_UNSENT:
             transport.write(STREAM_FRAME.pack(len(train), size) + train)
 
     def close(self) -> None:

@@ -52,7 +52,12 @@ class UdpNetwork:
         return UdpSocket(bind, receive, offload=self._offload)
 
     async def dial(self, remote: HostPort, user: PipeUser) -> None:
-        await asyncio.get_running_loop().create_connection(lambda: TcpPipe(user), *remote)
+        pipe = TcpPipe(user)
+        try:
+            await asyncio.get_running_loop().create_connection(lambda: pipe, *remote)
+        except asyncio.CancelledError:
+            pipe.connection_lost(None)  # If it had just opened, uvloop closes it without a word.
+            raise
 
     async def listen(self, bind: HostPort, user: PipeUser) -> Callable[[], None]:
         server = await asyncio.get_running_loop().create_server(
