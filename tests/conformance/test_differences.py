@@ -339,6 +339,11 @@ def join(nodes, token, name="device"):
     return nodes.run(name, "join --yes", token).code
 
 
+def test_pin_contents(sides):
+    results = sides.run("mcp pin approve 5/getWeather --pin-store pins.json")
+    assert [each.json()["cap_id"] for each in results] == ["5/getWeather", "5/getweather_ddae4e"]
+
+
 def test_psk_stays_home(meshes):
     def is_on_device(nodes):
         assert join(nodes, nodes.invite()["token"]) == 0
