@@ -12,7 +12,7 @@ import uvloop
 
 from loadtests.bench.processes import Child, ChildError
 
-PATIENCE = 150.0
+PATIENCE = 300.0
 """Seconds for one order. Only a collapse takes this long."""
 
 

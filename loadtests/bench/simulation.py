@@ -21,7 +21,7 @@ TOOLS = 50
 IDLE = 120
 """Seconds, which take in one rekeying."""
 
-_SETTLE = 60
+_SETTLE = 30
 _PATIENCE = 120
 _POLL = 0.02
 _UDP_OVERHEAD = 28

@@ -45,7 +45,7 @@ def _measure(size: int, seconds: float) -> dict[str, str]:
         crowd.ask(nodes, "check_unmoved")
         began = time.monotonic()
         crowd.ask(nodes, "spread_news")
-        figures["A new service is listed by all, and called"] = _since(began)
+        figures["A new service is listed, and called"] = _since(began)
         figures["RSS"], peak = f"{usage.rss_mib(pid):.0f} MiB", usage.peak_mib(pid)
 
         os.kill(pid, signal.SIGKILL)
@@ -54,7 +54,7 @@ def _measure(size: int, seconds: float) -> dict[str, str]:
             crowd.ask(nodes, "await_return")
             figures["After the kill: all are attached again"] = _since(began)
             crowd.ask(nodes, "spread_news")
-            figures["After the kill: all lists are current"] = _since(began)
+            figures["After the kill: a new service is listed, and called"] = _since(began)
             figures["Operator's CPU time since the kill"] = f"{usage.cpu_seconds(pid):.1f} s"
             peak = max(peak, usage.peak_mib(pid))
     figures["Peak RSS, of either run"] = f"{peak:.0f} MiB"

@@ -72,4 +72,4 @@ def _judge(outcome: Outcome, direct: Outcome) -> list[str]:
     if outcome.problems or direct.problems:
         return ["calls failed", report.verdict(False)]
     share = outcome.median("rate") / direct.median("rate")
-    return [f"{share:.0%}", report.verdict(share >= _REQUIRED)]
+    return [f"{share:.1%}", report.verdict(share >= _REQUIRED)]
