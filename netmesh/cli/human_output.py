@@ -4,11 +4,14 @@ import io
 import json
 import re
 import shutil
+import time
 from collections.abc import Iterator
 from typing import Any
 
 from netmesh.base.text import printable
 
+_TIMES = ("_at", "last_contact")
+"""The endings of keys whose values are Unix seconds."""
 _NOTHING = "-"
 _UNBOUNDED_WIDTH = 100_000
 
@@ -82,6 +85,8 @@ def _cells(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]
         if isinstance(value, dict) and value:
             yield from _cells(value, f"{prefix}{key}.")
         else:
+            if type(value) is int and str(key).endswith(_TIMES) and 0 < value < 2**33:
+                value = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(value))
             yield printable(f"{prefix}{key}"), _cell(value)
 
 

@@ -1,5 +1,6 @@
 """Where a join token comes from, and the file that one goes to."""
 
+import os
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -27,6 +28,8 @@ def read_token(source: str) -> "Token":
         return Token.from_file(sys.stdin.buffer.read(_MAX_FILE) if sys.stdin else b"")
     if path := token_path(source):
         return load_token(path)
+    if os.path.isfile(source):  # noqa: PTH113 (Path.is_file raises on a name as long as a token)
+        raise UsageError(f"that is a file; to read the token from it, write file:{source}")
     return Token.parse(source)
 
 

@@ -107,7 +107,7 @@ def _member(status: MemberStatus, is_live: bool | None = True) -> Report:
         "node_id": ids.format_id(ids.node_id(member.entity)),
         "state": "removed" if member.removed_at else "member",
         "online": is_live and status.is_online,
-        "has_removals": is_live and status.has_removals,
+        "up_to_date": is_live and status.has_removals,
         "joined_at": member.joined_at,
         "expires_at": member.not_after,
         "removed_at": member.removed_at,

@@ -113,6 +113,7 @@ class ManagedMesh(Mesh):
         self._credentials.replace(member.transport_key, member.certificate)
         if self.admission.renew(member):
             driver.endpoint.expel(lambda _: True, "the mesh's PSK has changed", driver.clock())
+            self._discovery().directory.abandon_dial()
         self._relays.use(standing.door, self.grant.relay_pass, self._further_relays)
         self._discovery().directory.redirect(operator_contact(standing.door))
 

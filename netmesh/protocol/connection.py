@@ -95,6 +95,7 @@ class Connection:
         self.acks = Acknowledger(now)
         self.sender = Sender(self._emit, now - session.began)
         self.is_closed = False
+        self.was_expelled = False
         self.moves = 0
         self._owner = owner
         self._number = 0
@@ -247,6 +248,7 @@ class Connection:
     def _on_signal(self, signal: int, argument: bytes, source: Address, now: float) -> None:
         if signal == Signal.CLOSE:
             reason = printable(argument[:_MAX_REASON].decode(errors="replace"))
+            self.was_expelled = reason == record.REMOVED
             self.abandon(f"the peer closed the connection: {reason}")
         elif signal == Signal.CHALLENGE:
             self._signal(now, Signal.ECHO, argument[:8])

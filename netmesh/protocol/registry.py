@@ -20,7 +20,7 @@ class Quotas:
     """In all. One host may hold a quarter of them, and at least 64."""
     channels: int = 8192
     """Endpoints that one registration may be sending to."""
-    rate: float = 128 * MIB
+    rate: float = 512 * MIB
     """Bytes a second that one registration may send."""
 
 

@@ -77,9 +77,9 @@ class Calls:
         elif isinstance(frame, Reply | Refusal):
             self._fail(call, RpcError.from_frame(frame))
 
-    def close(self, reason: str) -> None:
+    def close(self, status: Status, message: str) -> None:
         for call in [*self.replies, *self.streams]:
-            self._fail(call, RpcError(Status.UNREACHABLE, f"the connection ended: {reason}"))
+            self._fail(call, RpcError(status, message))
         self._deadlines.close()
 
     def _receive_for_stream(self, stream: Stream, frame: Frame) -> None:

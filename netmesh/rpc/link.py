@@ -124,7 +124,10 @@ class Link:
 
     def closed(self, reason: str) -> None:
         _log.info("disconnected: %r: %s", self.caller, reason)
-        self.calls.close(reason)
+        if self.connection.was_expelled:
+            self.calls.close(Status.UNAUTHORIZED, "this device was removed from the mesh")
+        else:
+            self.calls.close(Status.UNREACHABLE, f"the connection ended: {reason}")
         self.handlers.stop_all()
         self._release(self)
         self.answered()

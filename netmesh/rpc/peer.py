@@ -57,8 +57,7 @@ class Peer:
             link.watcher = heir = Peer(self._switchboard, self.contact)  # which goes on rekeying
             heir._link, self._link = link, None
             heir.retire()
-            if self._dialing:
-                self._dialing.cancel()
+            self.abandon_dial()
             self.link_changed()
         self._dialer.contact = contact
 
@@ -144,8 +143,7 @@ class Peer:
     def close(self) -> None:
         """End the connection for good. Calls in progress fail."""
         self._closed = True
-        if self._dialing:
-            self._dialing.cancel()
+        self.abandon_dial()
         if self._link:
             self._link.connection.close("the caller hung up", self._clock())
         self.link_changed()
@@ -162,6 +160,11 @@ class Peer:
 
     def link_changed(self) -> None:
         self._changed.set()
+
+    def abandon_dial(self) -> None:
+        """Give up a handshake that cannot succeed. Whoever is waiting starts another."""
+        if self._dialing:
+            self._dialing.cancel()
 
     def redial(self) -> None:
         if self._dialing is None and not self.is_closed:

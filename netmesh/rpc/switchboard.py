@@ -56,6 +56,7 @@ class Switchboard:
     def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Run background work, which ends when the node closes."""
         task = self.driver.loop.create_task(work, context=self._context.copy())
+        task.add_done_callback(_report_failure)
         if self.is_closed:
             task.cancel()
         self._own(task)
@@ -97,3 +98,10 @@ class Switchboard:
     def _own(self, task: asyncio.Task[None]) -> None:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
+
+
+def _report_failure(task: asyncio.Task[None]) -> None:
+    """At once: asyncio would say nothing for as long as something refers to the task."""
+    if not task.cancelled() and (error := task.exception()):
+        context = {"message": "background work of the node failed", "exception": error}
+        task.get_loop().call_exception_handler(context)

@@ -36,8 +36,8 @@ def choose(name: str, offering: Mapping[bytes, str], bindings: Bindings) -> byte
             else ""
         )
         raise UnknownService(
-            f"{name!r} belongs to the provider {_label(bound, '')}, which is down or no longer "
-            f"admits this identity{others}"
+            f"{name!r} belongs to the provider {_label(bound, '')}, which is down, was "
+            f"removed, or no longer admits this identity{others}"
         )
     if offering:
         raise UsageError(f"several providers offer {name!r}; use one's id instead: {candidates}")

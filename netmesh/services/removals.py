@@ -19,6 +19,7 @@ from netmesh.rpc.context import current_caller
 from netmesh.rpc.errors import RpcError
 from netmesh.rpc.link import Link
 from netmesh.rpc.switchboard import Switchboard
+from netmesh.wire.record import REMOVED
 from netmesh.wire.status import Status
 
 SERVICE = "netmesh.removals"
@@ -51,7 +52,7 @@ class RemovalGossip:
         admission, driver = self._admission, self._switchboard.driver
         if admission.learn(signed):
             removed = admission.removals.members.__contains__
-            driver.endpoint.expel(removed, "it was removed from the mesh", driver.clock())
+            driver.endpoint.expel(removed, REMOVED, driver.clock())
             for link in self._switchboard.members:
                 self._greet(link)
             self._keep(signed)

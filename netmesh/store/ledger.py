@@ -255,7 +255,10 @@ class Ledger:
         if now >= offer.expires_at:
             raise UsageError("this invitation has expired; ask for a new one")
         if offer.subject not in (None, entity):
-            raise NetMeshError(f"this invitation is for another device; this one is {entity.hex()}")
+            raise NetMeshError(
+                f"this invitation is for another device, and this one is {entity.hex()}; pass the "
+                "key that it names with --identity"
+            )
         [(claims,)] = self._db.execute("SELECT count(*) FROM claims WHERE offer = ?", (offer.id,))
         if state is None and claims >= offer.uses:
             used = "another device" if offer.uses == 1 else f"all of its {offer.uses} devices"

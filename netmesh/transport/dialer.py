@@ -48,7 +48,8 @@ class Dialer:
         result = outcome.result() if outcome.done() else self._explain(initiator)
         if isinstance(result, ConnectError):
             raise type(result)(f"cannot connect to {contact.address}: {result}")
-        result.session.stagger(driver.network.jitter())
+        if result is not resume:
+            result.session.stagger(driver.network.jitter())
         return result
 
     def _current_book(self) -> AddressBook:

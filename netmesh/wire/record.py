@@ -11,6 +11,9 @@ from typing import Annotated
 
 import msgspec
 
+REMOVED = "it was removed from the mesh"
+"""The reason for closing that tells a device of its eviction."""
+
 MAX_HEAD = 320
 CHUNK_OVERHEAD = 28
 """At most this many bytes frame a chunk's head and data."""

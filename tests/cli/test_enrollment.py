@@ -83,6 +83,9 @@ def test_approval_denial_and_revocation(shared):
     token, name = offer["token"], offer["offer_id"]
     good, bad = (shared.join(each, token).json() for each in ("good", "bad"))
     assert good["state"] == bad["state"] == "pending_approval"
+    table = shared.run("op", "invite status", name, "--output", "table").out
+    assert good["device"] in table
+    assert bad["device"] in table
     refused(shared.run("good", "up", *LOOPBACK), 2, "waiting for approval")
     refused(shared.run("op", "invite approve", name, "--subject", "ab" * 32), 1, "not the device")
     approved = shared.json("op", "invite approve", name, "--subject", good["device"])
@@ -194,3 +197,16 @@ def test_a_new_psk_keeps_the_members_and_is_never_printed(nodes):
     given = nodes.operator("--psk-from", f"file:{nodes.cli.write('psk', PSK)}")
     assert "not that of the last run" in given.stderr
     refused(nodes.run("op", "enrollment rotate-psk"), 2, "--psk-from")
+
+
+def test_init_replaces_only_an_issuer_file(nodes):
+    notes = nodes.cli.write("notes.txt", "my notes\n")
+    refused(nodes.cli.run("enrollment", "init", "--out", notes), 2, "refusing to overwrite")
+    assert notes.read_text() == "my notes\n"
+    for _ in range(2):
+        nodes.cli.json("enrollment", "init", "--if-missing", "--out", "issuer")
+
+
+def test_a_bare_path_for_a_token_is_explained(nodes):
+    nodes.cli.write("token", "anything")
+    refused(nodes.cli.run("join", "token", "--yes"), 2, "write file:token")

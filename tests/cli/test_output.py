@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from netmesh.base.text import printable
+from netmesh.cli import human_output
 from netmesh.cli.options import FORMATS
 from netmesh.cli.output import Output
 
@@ -97,3 +98,10 @@ def test_a_terminal_gets_a_table_styled_unless_asked_not_to(cli):
     assert plain == on_terminal(cli, "mcp", "pin", "list", env={"NO_COLOR": "1"})
     header, _, row = plain.splitlines()
     assert (header.split(), row.split()) == (["CAP_ID", "STATE"], ["1/echo", "approved"])
+
+
+def test_people_are_shown_dates():
+    record = {"expires_at": 1_800_000_000, "renew_at": None, "uses": 1_800_000_000}
+    shown = human_output.line(record)
+    assert shown.startswith("expires_at=2027-01-15T08:00:00Z renew_at=")
+    assert shown.endswith("uses=1800000000")

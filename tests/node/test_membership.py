@@ -138,8 +138,9 @@ async def test_removal_ends_live_calls_and_nothing_held_gets_the_device_back(sit
     assert [(each.member.name, each.has_removals) for each in removal.others] == [
         ("provider", True)
     ]
-    with pytest.raises(RpcError, match="removed from the mesh"):
+    with pytest.raises(RpcError, match="this device was removed from the mesh") as failure:
         await slow
+    assert (failure.value.exit_code, failure.value.may_have_run) == (5, True)
     assert site.world.cancelled
     assert site.now() - began < 0.5
 

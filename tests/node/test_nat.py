@@ -168,3 +168,17 @@ async def test_addresses_that_cannot_be_a_peers_are_never_probed(site):
     claimed = "169.254.0.9:80 127.0.0.1:22 224.0.0.1:5 0.0.0.0:5 255.255.255.255:5 a.test:5"
     offer = f"{claimed} [::ffff:7f00:1]:5 \xff 10.0.0.1:5".encode()
     assert router.usable(offer) == [("10.0.0.1", 5)]
+
+
+@pytest.mark.parametrize("seed", range(3))
+@managed
+async def test_calls_follow_whichever_of_two_relays_is_not_black_holed(site, seed):
+    relays = [await site.relay(), await site.relay()]
+    operator = await site.operator("random")
+    peer = await site.pair("blocked", "blocked")
+    for turn, seconds in enumerate([5, 42, 1, 9, 70, 3]):
+        site.net.heal()
+        for mesh in (operator, site.provider, site.consumer):
+            site.net.partition(mesh.network.public_ip, relays[turn % 2].host.ip)
+        await site.good_call(peer, within=10)
+        await asyncio.sleep(seconds + site.net.random.random())

@@ -1,5 +1,6 @@
 """`net-mesh enrollment`."""
 
+import re
 from typing import Annotated
 
 from netmesh.base import files, secret_files
@@ -40,6 +41,9 @@ def init(
         raise UsageError(f"{enrollment.ledger_path} holds a ledger already; --if-missing keeps it")
     if (path := optional_path(out)) and path.exists():
         secret_files.refuse_if_key(path)
+        with files.open_regular(path) as file:
+            if not re.fullmatch(rb"(\w{64}  # issuer [\w-]+)?\s*", file.read(1024)):
+                raise UsageError(f"refusing to overwrite {path}: it is not one issuer's key")
     issuer = enrollment.initialise().entity_id
     fingerprint = issuer_fingerprint(issuer)
     if path:

@@ -90,9 +90,18 @@ def status(
 ) -> object:
     """List the invitations, and the devices that have claimed them."""
     report = state.control(invocation).ask("offers", offer=offer and _offer_id(offer))
-    columns = ("offer_id", "state", "uses", "expires_at", "subject")
-    rows = [{key: each[key] for key in columns} for each in report["offers"]]
-    invocation.output.show(report, human=report["offers"][0] if offer else rows)
+    columns = ("offer_id", "state", "uses", "expires_at")
+    rows = [
+        {key: each[key] for key in columns}
+        | {
+            "device": claim.get("name"),
+            "claim": claim.get("state"),
+            "subject": claim.get("subject"),
+        }
+        for each in report["offers"]
+        for claim in each["claims"] or [{}]
+    ]
+    invocation.output.show(report, human=rows)
     return None
 
 

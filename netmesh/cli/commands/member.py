@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_COLUMNS = ("name", "state", "online", "has_removals", "expires_at", "entity_id")
+_COLUMNS = ("name", "state", "online", "up_to_date", "expires_at", "entity_id")
 
 
 def list_members(invocation: Invocation, state: StateOptions) -> object:

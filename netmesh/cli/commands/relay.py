@@ -39,7 +39,7 @@ def serve(
     ] = "8192",
     max_rate: Annotated[
         str, option("--max-mib-per-second", "N", "What one registration may send.")
-    ] = "128",
+    ] = "512",
 ) -> object:
     """Pass encrypted traffic between the nodes of a mesh that cannot reach each other.
 
