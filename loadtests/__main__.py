@@ -8,6 +8,7 @@ import argparse
 import signal
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
@@ -54,6 +55,13 @@ def _run(command: list[str]) -> int:
             locust.terminate()
 
 
+def _check(users: list[str], flags: list[str]) -> int:
+    """Have one process check every user's settings, with no traffic and no reports."""
+    with tempfile.TemporaryDirectory() as unused:
+        checking = [options.CHECK_ONLY, "--processes=0", f"--reports={unused}"]
+        return _run([*launch.locust(), *flags, *checking, *users])
+
+
 def main(arguments: list[str]) -> int:
     users = [word for word in arguments if word in _USERS] or list(_USERS)
     passed_on = [word for word in arguments if word not in _USERS]
@@ -61,10 +69,14 @@ def main(arguments: list[str]) -> int:
     own_mesh = bool(attachment.given(chosen))
     failed = []
     with nullcontext([]) if own_mesh else launch.echo_mesh(with_tool="McpUser" in users) as target:
+        common = [*_DEFAULTS, *target, *passed_on]
+        # A lone user's first stage is check enough.
+        if len(users) > 1 and (status := _check(users, common)):
+            return status
         for name, flags in _stages(users, chosen):
             print(f"\n== {name}", flush=True)
             reports = f"--reports={Path(chosen.reports, name)}"
-            command = [*launch.locust(), *_DEFAULTS, *target, *passed_on, reports, *flags]
+            command = [*launch.locust(), *common, reports, *flags]
             status = _run(command)
             if status == UsageError.exit_code:
                 return status

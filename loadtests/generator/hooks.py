@@ -2,12 +2,12 @@
 
 import logging
 import sys
-from argparse import ArgumentParser
+from argparse import SUPPRESS, ArgumentParser
 
 import gevent
 from locust.env import Environment
 from locust.event import Events
-from locust.runners import MasterRunner, WorkerRunner
+from locust.runners import LocalRunner, MasterRunner, WorkerRunner
 from locust.stats import StatsCSVFileWriter
 
 from loadtests.generator import attachment, options, roll_call, verdict
@@ -37,10 +37,15 @@ def _stop_the_csv_writer_on_quit(events: Events) -> None:
 def _add_options(parser: ArgumentParser) -> None:
     for module in (attachment, options, verdict):
         module.add_options(parser)
+    parser.add_argument(options.CHECK_ONLY, action="store_true", help=SUPPRESS)
 
 
 def _take_role(environment: Environment, **_: object) -> None:
     runner = environment.runner
+    if isinstance(runner, LocalRunner):
+        _refuse_bad_settings(environment)
+    if environment.parsed_options.check_only:
+        sys.exit(0)
     if isinstance(runner, WorkerRunner):
         _generate(environment)
         roll_call.answer(runner)
@@ -48,7 +53,6 @@ def _take_role(environment: Environment, **_: object) -> None:
         # A master opens no key file, so it can run where there is none.
         _judge(environment, roll_call.RollCall(runner).unfinished)
     else:
-        _refuse_bad_settings(environment)
         _generate(environment)
         _judge(environment, set())
 

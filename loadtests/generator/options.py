@@ -8,6 +8,9 @@ from typing import Any
 
 from netmesh.base.limits import MAX_MESSAGE
 
+CHECK_ONLY = "--check-only"
+"""Makes locust exit once it has checked the settings of the selected users."""
+
 
 def positive(text: str) -> float:
     if not 0 < (number := float(text)) < math.inf:

@@ -1,4 +1,6 @@
 import re
+import subprocess
+import sys
 from argparse import Namespace
 
 import pytest
@@ -27,6 +29,16 @@ def test_a_bad_setting_is_one_message_and_no_run(locust, flags, message):
     assert outcome.status == 2
     assert message in complaint
     assert KEY not in outcome.log
+
+
+def test_every_users_settings_are_checked_before_the_first_stage(faulty, tmp_path):
+    reports = tmp_path / "reports"
+    flags = [*faulty.flags, "--processes=1", f"--reports={reports}"]
+    done = subprocess.run(
+        [sys.executable, "-m", "loadtests", *flags], capture_output=True, text=True
+    )
+    assert (done.returncode, done.stdout, list(reports.iterdir())) == (2, "", [])
+    assert done.stderr.count("McpUser needs an --identity") == 1
 
 
 def test_a_workers_bad_setting_reaches_the_master(locust):
