@@ -1,7 +1,9 @@
 """What a back end provides. Hosts are named by their names in the topology."""
 
 import enum
-from collections.abc import Mapping, Sequence
+import select
+import time
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
@@ -9,6 +11,27 @@ from typing import Protocol
 SLOW_LANE = 1_000_000
 """Bits per second, for the datagrams that are to be overtaken."""
 ASK_TIMEOUT = 3
+
+
+def burst(bits_per_second: float) -> int:
+    """The bytes that an idle link of limited bandwidth lets through at once."""
+    return max(int(bits_per_second) // 8 // 100, 1600)
+
+
+def feed(descriptor: int, send: Callable[[bytes], object], data: bytes, timeout: float) -> None:
+    """Send in pieces so small that none blocks once the descriptor has room."""
+    deadline, room = time.monotonic() + timeout, select.poll()
+    room.register(descriptor, select.POLLOUT)
+    for start in range(0, len(data), select.PIPE_BUF):
+        left = deadline - time.monotonic()
+        if left < 0 or not room.poll(left * 1000):
+            raise TimeoutError
+        send(data[start : start + select.PIPE_BUF])
+
+
+class NotAFile(OSError):
+    def __init__(self, host: str, path: str) -> None:
+        super().__init__(f"{path} on {host} is not a regular file")
 
 
 class Effect(enum.Enum):
@@ -46,7 +69,9 @@ class Launch:
 
 
 class Handle(Protocol):
-    def write(self, data: bytes) -> None: ...
+    def write(self, data: bytes, timeout: float) -> None:
+        """Raise TimeoutError if the process does not take it all in time."""
+
     def close_input(self) -> None: ...
     def signal(self, number: int) -> None: ...
 
@@ -57,7 +82,12 @@ class Handle(Protocol):
 class Hosts(Protocol):
     def home(self, host: str) -> str: ...
     def launch(self, host: str, launch: Launch) -> Handle: ...
-    def read(self, host: str, path: str) -> bytes | None: ...
+
+    def read(self, host: str, path: str) -> bytes | None:
+        """Follow links. None if nothing is there, and NotAFile if something else is."""
+
+    def destination(self, path: str) -> str:
+        """Where a write would land, as far as links could lead it off the host."""
 
     def kill(self, host: str) -> None:
         """Send SIGKILL to every process."""

@@ -8,6 +8,9 @@ from netmesh_harness.backend import Effect, Hosts, Rule, Wires
 from netmesh_harness.errors import CheckFailed, HarnessError
 from netmesh_harness.machine import Machine
 
+Named = Machine | str
+"""A host, or its name."""
+
 _SMALLEST_MTU, _LINK_MTU = 576, 1500
 
 
@@ -66,51 +69,57 @@ class Faults:
     those. `one_way` limits it to what the first sends.
     """
 
-    def __init__(self, names: Sequence[str], hosts: Hosts, wires: Wires) -> None:
+    def __init__(
+        self, names: Sequence[str], find: Callable[[str], Machine], hosts: Hosts, wires: Wires
+    ) -> None:
         self.injected: list[Fault] = []
         self._names = names
+        self._find = find
         self._hosts = hosts
         self._wires = wires
 
-    def partition(self, *hosts: Machine, one_way: bool = False) -> Fault:
+    def partition(self, *hosts: Named, one_way: bool = False) -> Fault:
         return self._between(Effect.PARTITION, hosts, one_way)
 
-    def block_udp(self, *hosts: Machine, one_way: bool = False) -> Fault:
+    def block_udp(self, *hosts: Named, one_way: bool = False) -> Fault:
         return self._between(Effect.BLOCK_UDP, hosts, one_way)
 
-    def loss(self, percent: float, *hosts: Machine, one_way: bool = False) -> Fault:
+    def loss(self, percent: float, *hosts: Named, one_way: bool = False) -> Fault:
         return self._between(Effect.LOSS, hosts, one_way, _share(percent))
 
-    def duplication(self, percent: float, *hosts: Machine, one_way: bool = False) -> Fault:
+    def duplication(self, percent: float, *hosts: Named, one_way: bool = False) -> Fault:
         return self._between(Effect.DUPLICATION, hosts, one_way, _share(percent))
 
-    def reordering(self, percent: float, *hosts: Machine, one_way: bool = False) -> Fault:
+    def reordering(self, percent: float, *hosts: Named, one_way: bool = False) -> Fault:
         """Send that share of the datagrams down a slow lane, where others overtake them."""
         return self._between(Effect.REORDERING, hosts, one_way, _share(percent))
 
-    def bandwidth(self, bits_per_second: int, *hosts: Machine, one_way: bool = False) -> Fault:
+    def bandwidth(self, bits_per_second: int, *hosts: Named, one_way: bool = False) -> Fault:
         """Limit what each receiver gets."""
         if bits_per_second < 8000:
             raise HarnessError(f"{bits_per_second} bits a second is too slow; give 8000 or more")
         return self._between(Effect.BANDWIDTH, hosts, one_way, bits_per_second)
 
-    def mtu(self, size: int, *receivers: Machine) -> Fault:
+    def mtu(self, size: int, *receivers: Named) -> Fault:
         """Narrow the last hop to these hosts, or to all."""
         if not _SMALLEST_MTU <= size < _LINK_MTU:
             raise HarnessError(f"{size} is no narrow MTU; give {_SMALLEST_MTU} to {_LINK_MTU - 1}")
         return self._inject(f"MTU {size}", Rule(Effect.MTU, self._towards(receivers), size))
 
-    def drop_fragments(self, *receivers: Machine) -> Fault:
+    def drop_fragments(self, *receivers: Named) -> Fault:
         """The back end proves this one with a probe, since good programs send no fragments."""
         rule = Rule(Effect.DROP_FRAGMENTS, self._towards(receivers))
         return self._inject(rule.effect.value, rule, proven=True)
 
-    def change_address(self, host: Machine) -> Fault:
+    def change_address(self, host: Named) -> Fault:
         """For good. Its hits are the packets that reach the new address."""
+        host = self._machine(host)
         self._wires.move(host.name)
         return self._inject(f"{host.name} moved", Rule(Effect.COUNT, self._towards([host])))
 
-    def pause(self, host: Machine) -> Fault:
+    def pause(self, host: Named) -> Fault:
+        host = self._machine(host)
+
         def freeze(frozen: bool) -> None:
             self._hosts.freeze(host.name, frozen)
             host.paused = frozen
@@ -121,8 +130,9 @@ class Faults:
         freeze(True)
         return self._keep(Fault(f"{host.name} paused", lambda: running, lambda: freeze(False)))
 
-    def kill(self, host: Machine) -> Fault:
+    def kill(self, host: Named) -> Fault:
         """Kill every process of the host. Its files stay, for `Process.restart`."""
+        host = self._machine(host)
         if host.paused:
             raise HarnessError(f"{host.name} is paused; heal that fault before killing it")
         running = host.running()
@@ -131,7 +141,7 @@ class Faults:
             process.wait()
         return self._keep(Fault(f"{host.name} killed", lambda: len(running), lambda: None))
 
-    def count(self, *hosts: Machine, one_way: bool = False, min_size: int = 0) -> Meter:
+    def count(self, *hosts: Named, one_way: bool = False, min_size: int = 0) -> Meter:
         """No fault: count IP packets, to show which path was taken."""
         rule = Rule(Effect.COUNT, self._pairs(hosts, one_way), min_size)
         self._wires.add(rule)
@@ -141,10 +151,16 @@ class Faults:
         for fault in self.injected:
             fault.prove()
 
+    def _machine(self, host: Named) -> Machine:
+        return host if isinstance(host, Machine) else self._find(host)
+
+    def _named(self, hosts: Sequence[Named]) -> list[str]:
+        return [self._machine(host).name for host in hosts]
+
     def _between(
-        self, effect: Effect, hosts: Sequence[Machine], one_way: bool, amount: float = 0
+        self, effect: Effect, hosts: Sequence[Named], one_way: bool, amount: float = 0
     ) -> Fault:
-        ends = (" -> " if one_way else " <-> ").join(host.name for host in hosts) or "all hosts"
+        ends = (" -> " if one_way else " <-> ").join(self._named(hosts)) or "all hosts"
         name = f"{effect.value}{f' {amount:g}' if amount else ''}: {ends}"
         return self._inject(name, Rule(effect, self._pairs(hosts, one_way), amount))
 
@@ -159,8 +175,8 @@ class Faults:
         self.injected.append(fault)
         return fault
 
-    def _pairs(self, hosts: Sequence[Machine], one_way: bool) -> frozenset[tuple[str, str]]:
-        names = [host.name for host in hosts]
+    def _pairs(self, hosts: Sequence[Named], one_way: bool) -> frozenset[tuple[str, str]]:
+        names = self._named(hosts)
         pairs = frozenset(
             pair
             for pair in permutations(self._names, 2)
@@ -173,8 +189,8 @@ class Faults:
             )
         return pairs
 
-    def _towards(self, receivers: Sequence[Machine]) -> frozenset[tuple[str, str]]:
-        names = [host.name for host in receivers] or self._names
+    def _towards(self, receivers: Sequence[Named]) -> frozenset[tuple[str, str]]:
+        names = self._named(receivers) or self._names
         return frozenset(pair for pair in self._pairs((), False) if pair[1] in names)
 
 

@@ -36,7 +36,7 @@ class Lab:
         with ExitStack() as stack:
             directory = stack.enter_context(scratch.scratch_directory())
             hosts, self._wires = self._open(stack, directory, settings or Settings())
-            self.faults = Faults(list(topology.hosts), hosts, self._wires)
+            self.faults = Faults(list(topology.hosts), self.__getitem__, hosts, self._wires)
             self._machines = {
                 name: self._furnish(host, hosts, directory) for name, host in topology.hosts.items()
             }
@@ -95,13 +95,21 @@ class Harness:
         self.backend = backend
         self.labs: list[Lab] = []
         self._settings = settings
+        self._secrets: list[Secrets] = []
         self._stack = ExitStack()
 
     def start(self, *parts: Host | Network) -> Lab:
         lab = Lab(Topology(*parts), self.backend, self._settings)
         self._stack.callback(lab.close)
         self.labs.append(lab)
+        self._secrets.append(lab.secrets)
         return lab
+
+    def redact(self, text: str) -> str:
+        """Blank out the secrets of every lab, even once it is closed."""
+        for secrets in self._secrets:
+            text = secrets.redact(text)
+        return text
 
     def close(self) -> None:
         self.labs.clear()

@@ -1,11 +1,10 @@
 """A running host: its addresses, its home directory and its processes."""
 
-import contextlib
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath
 
-from netmesh_harness.backend import Hosts, Launch, Wires
+from netmesh_harness.backend import Hosts, Launch, NotAFile, Wires
 from netmesh_harness.errors import HarnessError
 from netmesh_harness.process import Process
 from netmesh_harness.redaction import Secrets
@@ -92,11 +91,9 @@ class Machine:
         check: bool = True,
     ) -> Process:
         """Run a command to its end. With `check`, it must exit 0."""
+        __tracebackhide__ = True
         process = self.start(*argv, env=env)
-        with contextlib.suppress(ConnectionError):  # Its status says why it stopped reading.
-            process.write(stdin)
-        process.close_input()
-        if process.wait(timeout) != 0 and check:
+        if process.finish(stdin, timeout) != 0 and check:
             raise process.failure(f"failed on {self.name}")
         return process
 
@@ -104,10 +101,12 @@ class Machine:
         self, path: str, data: str | bytes, *, secret: bool = False, executable: bool = False
     ) -> None:
         """Make a file that only the host's user can read. A `secret` is kept out of saved logs."""
+        __tracebackhide__ = True
         if secret:
             self._secrets.add(data)
-        parent, mode = PurePosixPath(path).parent, "700" if executable else "600"
-        done = self.run("sh", "-c", _WRITE, "write", parent, path, mode, stdin=data, check=False)
+        file = self._in_home(path, self._hosts.destination)
+        parent, mode = PurePosixPath(file).parent, "700" if executable else "600"
+        done = self.run("sh", "-c", _WRITE, "write", parent, file, mode, stdin=data, check=False)
         if done.status != 0:
             raise HarnessError(
                 f"cannot write {path} on {self.name}: {done.stderr.strip()}; "
@@ -124,16 +123,28 @@ class Machine:
 
     def read(self, path: str) -> str:
         """The text of a file in its home, even while the host is paused."""
-        data = self._hosts.read(self.name, str(self.home / path))
+        data = self._hosts.read(self.name, self._in_home(path))
         if data is None:
             raise FileNotFoundError(f"{self.name} has no {path}")
         return data.decode()
 
     def exists(self, path: str) -> bool:
-        return self._hosts.read(self.name, str(self.home / path)) is not None
+        try:
+            return self._hosts.read(self.name, self._in_home(path)) is not None
+        except NotAFile:
+            return True
 
     def running(self) -> list[Process]:
         return [process for process in self.processes if process.status is None]
+
+    def _in_home(self, path: str, follow: Callable[[str], str] = str) -> str:
+        """On local processes, any other path would be one of the real machine."""
+        file = follow(os.path.normpath(self.home / path))
+        if not PurePosixPath(file).is_relative_to(follow(str(self.home))):
+            raise HarnessError(
+                f"{path} leads out of the home of {self.name}; give a path inside the host's home"
+            )
+        return file
 
     def _environment(self, metrics_port: int) -> dict[str, str]:
         return {

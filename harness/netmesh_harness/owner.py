@@ -4,16 +4,35 @@ import hashlib
 import os
 import socket
 from pathlib import Path
+from typing import NamedTuple
+
+
+class Entry(NamedTuple):
+    """A row of the process table."""
+
+    pid: int
+    parent: int
+    session: int
+    started: int
+    ended: bool
+
+    @property
+    def stamp(self) -> str:
+        return f"{self.pid}.{self.started}"
+
+
+def entry(pid: int) -> Entry | None:
+    try:
+        fields = Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
+        return None
+    return Entry(pid, int(fields[1]), int(fields[3]), int(fields[19]), fields[0] in b"ZX")
 
 
 def stamp(pid: int) -> str | None:
     """Names a live process, and no later one with the same id."""
-    try:
-        fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    except (FileNotFoundError, ProcessLookupError):
-        return None
-    state, started = fields[0], fields[19]
-    return None if state in "ZX" else f"{pid}.{started}"
+    found = entry(pid)
+    return found.stamp if found and not found.ended else None
 
 
 def live_pid(stamped: str) -> int | None:

@@ -1,9 +1,11 @@
 """The pytest plugin: a test that takes `harness` runs once on each back end."""
 
+import dataclasses
 import re
 import tempfile
 from collections.abc import Generator, Iterator
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -54,7 +56,7 @@ def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
     return result
 
 
-@pytest.hookimpl(wrapper=True)
+@pytest.hookimpl(wrapper=True, tryfirst=True)
 def pytest_runtest_makereport(
     item: pytest.Item, call: pytest.CallInfo[None]
 ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
@@ -71,7 +73,21 @@ def pytest_runtest_makereport(
             except OSError as error:
                 note = f"cannot save the logs: {error}; set harness_evidence to a writable path"
             report.sections.append(("netmesh harness", note))
+    if _HARNESS in item.stash:
+        for part in vars(report).keys() & {"longrepr", "sections", "user_properties", "wasxfail"}:
+            setattr(report, part, _redacted(getattr(report, part), item.stash[_HARNESS]))
     return report
+
+
+def _redacted(part: Any, made: Harness) -> Any:
+    """Keeps the shape of a traceback, which each reporter lays out in its own way."""
+    if isinstance(part, str):
+        return made.redact(part)
+    if type(part) in (list, tuple):
+        return type(part)(_redacted(each, made) for each in part)
+    if dataclasses.is_dataclass(part) and type(part).__module__.startswith("_pytest."):
+        vars(part).update({name: _redacted(each, made) for name, each in vars(part).items()})
+    return part
 
 
 def _evidence_directory(item: pytest.Item) -> Path:

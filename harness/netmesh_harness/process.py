@@ -1,8 +1,10 @@
 """A program on a host. Its output goes to files, so it never blocks on a reader."""
 
+import contextlib
 import json
 import shlex
 import signal
+import time
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -47,8 +49,24 @@ class Process:
     def stderr(self) -> str:
         return self.launch.stderr.read_text(errors="replace")
 
-    def write(self, data: str | bytes) -> None:
-        self._handle.write(data.encode() if isinstance(data, str) else data)
+    def write(self, data: str | bytes, timeout: float = PATIENCE) -> None:
+        __tracebackhide__ = True
+        try:
+            self._handle.write(data.encode() if isinstance(data, str) else data, timeout)
+        except TimeoutError:
+            raise self.failure(f"did not read its input within {timeout:g} s") from None
+        except OSError as error:
+            raise error.with_traceback(None) from None  # The frames below hold the data.
+
+    def finish(self, data: str | bytes, timeout: float = PATIENCE) -> int:
+        """Give it the last of its input and wait for its status, all within `timeout`."""
+        __tracebackhide__ = True
+        began = time.monotonic()
+        with contextlib.suppress(ConnectionError):  # Its status says why it stopped reading.
+            self.write(data, timeout)
+        self.close_input()
+        self._await(lambda: self.status is not None, timeout, "exit", time.monotonic() - began)
+        return self.wait()
 
     def close_input(self) -> None:
         self._handle.close_input()
@@ -60,15 +78,22 @@ class Process:
 
     def json(self, timeout: float = PATIENCE) -> Any:
         """The next line of stdout, parsed."""
-        return json.loads(self.line(timeout))
+        line = self.line(timeout)
+        try:
+            return json.loads(line)
+        except ValueError:
+            shown = self._secrets.redact(line)[:200]
+            raise self.failure(f"printed {shown!r}, which is not JSON") from None
 
     def event(self, name: str, timeout: float = PATIENCE) -> dict[str, Any]:
-        """Read JSON lines up to the next one whose `event` is `name`."""
+        """Skip lines up to the next JSON object whose `event` is `name`."""
 
         def find() -> dict[str, Any] | None:
             while self._has_line():
-                if (event := self.json()).get("event") == name:
-                    return dict(event)
+                with contextlib.suppress(ValueError):
+                    event = json.loads(self.line())
+                    if isinstance(event, dict) and event.get("event") == name:
+                        return event
             return None
 
         return dict(self._await(find, timeout, f"report {name!r}"))
@@ -110,9 +135,11 @@ class Process:
         log = self._secrets.redact(self.stderr)[-2000:]
         return CheckFailed(f"`{self}` {what} ({state}); its stderr ends:\n{log}")
 
-    def _await(self, condition: Callable[[], Any], timeout: float, what: str) -> Any:
+    def _await(
+        self, condition: Callable[[], Any], timeout: float, what: str, spent: float = 0
+    ) -> Any:
         try:
-            found = until(lambda: condition() or self.status is not None, timeout)
+            found = until(lambda: condition() or self.status is not None, timeout - spent)
         except CheckFailed:
             raise self.failure(f"did not {what} within {timeout:g} s") from None
         # It may have met the condition between the look and its exit.

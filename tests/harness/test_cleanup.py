@@ -18,7 +18,7 @@ from netmesh_harness import Host, Nat, owner, until
 
 def test_waiting(harness):
     lab = harness.start(Host("a"), Host("b", nat=Nat.RANDOM))
-    child = lab["a"].start("sh", "-c", "sleep 600 & echo $!; wait")
+    child = lab["a"].start("sh", "-c", "(setsid sleep 600 & echo $!); exec sleep 600")
     made = {"mark": owner.mark(), "pid": int(child.line()), "logs": str(child.launch.stdout)}
     lab["b"].start("sleep", "600")
     lab.faults.pause(lab["b"])

@@ -2,10 +2,12 @@
 
 import time
 
+import psutil
 import pytest
 
-from netmesh_harness import CheckFailed, HarnessError, Lab, Topology, until
+from netmesh_harness import CheckFailed, HarnessError, Host, Lab, Topology, until
 from tests.harness.probing import Probe, probed
+from tests.support.mcp import is_gone
 
 NUMBERS = [str(number) for number in range(200)]
 
@@ -30,7 +32,7 @@ def arrivals(receiver, count):
 
 
 def test_a_partition_stops_one_way_or_both_until_it_is_healed(lab, a, b):
-    with lab.faults.partition(a.host, b.host, one_way=True) as cut:
+    with lab.faults.partition("a", b.host, one_way=True) as cut:
         a.send(b.address, "lost")
         until(lambda: cut.hits)
         b.introduce(a)
@@ -77,6 +79,15 @@ def test_reordering_loses_nothing_and_bandwidth_takes_its_time(lab, a, b):
         a.send(b.address, *NUMBERS[:50], size=1000)
         assert arrivals(b, 50) == NUMBERS[:50]
         assert time.monotonic() - began > 0.9
+
+
+def test_a_bandwidth_limit_that_held_nothing_back_is_a_failure(lab, a, b):
+    limit = lab.faults.bandwidth(1_000_000)
+    a.introduce(b)
+    assert a.dial(b.address) == a.host.ip
+    with pytest.raises(CheckFailed, match="had no effect"):
+        limit.heal()
+    lab.faults.injected.clear()
 
 
 @pytest.mark.containers
@@ -131,6 +142,24 @@ def test_a_killed_host_loses_every_process_and_keeps_its_files(lab, a, b):
     assert (a.introduce(b), b.host.read("state/kept")) == (a.address, "before")
 
 
+@pytest.mark.parametrize("disguise", ["", "setsid", "env -i"])
+def test_an_orphan_shares_the_fate_of_its_host_and_of_no_other(disguise):
+    script = f"({disguise} sh -c 'echo $$; exec sleep 600' &)"
+
+    def orphan_on(host):
+        shell = host.run("sh", "-c", script)
+        return psutil.Process(int(until(lambda: shell.stdout)))
+
+    with Lab(Topology(Host("a"), Host("b")), "processes") as lab:
+        ours, theirs = map(orphan_on, lab)
+        lab["a"].start("sleep", "600")
+        with lab.faults.pause("a"):
+            assert ours.status() == psutil.STATUS_STOPPED != theirs.status()
+        lab.faults.kill("a")
+        assert (is_gone(ours.pid), is_gone(theirs.pid)) == (True, False)
+    assert is_gone(theirs.pid)
+
+
 @pytest.mark.parametrize(
     "inject",
     [
@@ -157,6 +186,7 @@ def test_a_fault_that_met_nothing_is_a_failure(inject):
         (lambda lab: lab.faults.partition(lab["a"], lab["a"]), "two different"),
         (lambda lab: lab.faults.partition(one_way=True), "name one host"),
         (lambda lab: lab.faults.partition(lab["c"]), "choose from a, b"),
+        (lambda lab: lab.faults.partition("a", "c"), "choose from a, b"),
     ],
 )
 def test_an_impossible_fault_is_refused_with_a_remedy(inject, message):

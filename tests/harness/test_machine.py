@@ -56,6 +56,39 @@ def test_each_host_has_a_private_home_with_the_files_that_it_was_given(harness, 
         b.write("state/key/below", "x")
 
 
+def test_a_timeout_covers_stdin_and_other_output_does_not_hide_an_event(harness):
+    [host] = harness.start(Host("a"))
+    with pytest.raises(CheckFailed, match=r"did not read its input within 0\.2 s"):
+        host.run("sleep", "600", stdin=b"x" * 4_000_000, timeout=0.2)
+
+    talker = host.run("printf", r"%s\n", "hello", "banner", "[1]", '{"event": "up"}')
+    with pytest.raises(CheckFailed, match="printed 'hello', which is not JSON"):
+        talker.json()
+    assert talker.event("up") == {"event": "up"}
+
+
+def test_files_stay_in_the_home_and_links_are_followed(harness, tmp_path):
+    [host] = harness.start(Host("a"))
+    for path in (str(tmp_path / "out"), "../out", "in/../../out"):
+        for use in (lambda path: host.write(path, "x"), host.read, host.exists):
+            with pytest.raises(HarnessError, match="leads out of the home"):
+                use(path)
+
+    host.write(str(host.home / "in/file"), "text")
+    host.run("sh", "-c", "ln -s file in/link && ln -s in/link chain && ln -s none dangling")
+    assert (host.read("chain"), host.exists("dangling")) == ("text", False)
+    with pytest.raises(OSError, match="not a regular file"):
+        host.read("in")
+
+
+def test_a_link_does_not_let_a_write_out_onto_the_real_machine(tmp_path):
+    with Lab(Topology(Host("a")), "processes") as lab:
+        lab["a"].run("ln", "-s", tmp_path, "link")
+        with pytest.raises(HarnessError, match="leads out of the home"):
+            lab["a"].write("link/out", "x")
+    assert not (tmp_path / "out").exists()
+
+
 def test_a_secret_is_refused_where_a_process_list_would_show_it(harness):
     [host] = harness.start(Host("a"))
     key = secrets.token_bytes(32)

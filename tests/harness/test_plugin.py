@@ -29,6 +29,32 @@ def test_idle_fault(harness):
     assert lab["a"].start("python", "-c", SERVICE).line() == "ready"
     lab.faults.partition()
 """
+CARELESS = """
+import os, pytest
+from netmesh_harness import Host
+
+@pytest.fixture
+def host(harness):
+    lab = harness.start(Host("a"))
+    lab.secrets.add(os.environ["THE_PSK"])
+    return lab["a"]
+
+@pytest.fixture
+def broken_teardown():
+    yield
+    raise ValueError(os.environ["THE_PSK"])
+
+def send(host, key):
+    host.run("sh", "-c", "cat >/dev/null; exit 3", stdin=key)
+
+def test_argument(broken_teardown, host):
+    print(os.environ["THE_PSK"].upper())
+    send(host, os.environ["THE_PSK"])
+
+def test_comparison(host):
+    key = os.environ["THE_PSK"]
+    assert key == ""
+"""
 TRIVIAL = """
 from netmesh_harness import Host
 
@@ -53,6 +79,18 @@ def test_an_idle_fault_fails_the_test_which_saves_its_evidence_but_no_secret(bac
     assert saved["faults.txt"] == "partition: all hosts: 0 hits\n"
     assert {"b/status.txt", "network.txt"} < saved.keys()
     assert not [text for text in [output, *saved.values()] if PSK in text or "gathered" in text]
+
+
+def test_no_report_shows_a_secret(tmp_path):
+    flags = ["--showlocals", "--junitxml=junit.xml", "-o", "junit_logging=all"]
+    output, _ = run_pytest(tmp_path, CARELESS, "processes", *flags, env={"THE_PSK": PSK})
+    assert "2 failed, 2 deselected, 1 error" in output, output
+    for report in (output, (tmp_path / "junit.xml").read_text()):
+        assert "key = '[secret]'" in report
+        assert "exit status 3" in report
+        assert "machine.py" not in report
+        assert PSK[:10] not in report.lower()
+        assert PSK[-10:] not in report.lower()
 
 
 def test_without_an_engine_a_container_test_fails_with_one_message(tmp_path):

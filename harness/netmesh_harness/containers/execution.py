@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import docker.errors
 
-from netmesh_harness.backend import Launch
+from netmesh_harness.backend import Launch, feed
 from netmesh_harness.errors import HarnessError
 from netmesh_harness.waiting import PATIENCE, until
 
@@ -75,8 +75,8 @@ class Execution:
         texts = [each.getvalue().decode(errors="replace") for each in (stdout, stderr)]
         return self._status, texts[0], texts[1]
 
-    def write(self, data: bytes) -> None:
-        self._socket.sendall(data)
+    def write(self, data: bytes, timeout: float = PATIENCE) -> None:
+        feed(self._socket.fileno(), self._socket.sendall, data, timeout)
 
     def close_input(self) -> None:
         with contextlib.suppress(OSError):

@@ -12,7 +12,7 @@ from typing import Any
 import docker.errors
 from docker.types import Mount
 
-from netmesh_harness.backend import Launch
+from netmesh_harness.backend import Launch, NotAFile
 from netmesh_harness.containers import layout
 from netmesh_harness.containers.engine import Engine
 from netmesh_harness.containers.execution import Execution
@@ -91,13 +91,19 @@ class ContainerHosts:
 
     def read(self, host: str, path: str) -> bytes | None:
         try:
-            chunks, _ = self._api.get_archive(self._ids[host], path)
+            chunks, status = self._api.get_archive(self._ids[host], path)
         except docker.errors.NotFound:
             return None
         with tarfile.open(fileobj=io.BytesIO(b"".join(chunks))) as archive:
             member = archive.next()
-            file = archive.extractfile(member) if member and member.isfile() else None
-            return file.read() if file else b""
+            if member and member.issym():
+                return self.read(host, status["linkTarget"])
+            if member and member.isfile() and (file := archive.extractfile(member)):
+                return file.read()
+        raise NotAFile(host, path)
+
+    def destination(self, path: str) -> str:
+        return path
 
     def kill(self, host: str) -> None:
         Execution(self._api, self._ids[host], ["sh", "-c", "kill -KILL -1"]).finish()

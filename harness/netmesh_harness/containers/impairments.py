@@ -6,7 +6,7 @@ the rules at the receiver's router match on it, and that router clears it again.
 
 from dataclasses import dataclass
 
-from netmesh_harness.backend import SLOW_LANE, Effect, Rule
+from netmesh_harness.backend import SLOW_LANE, Effect, Rule, burst
 from netmesh_harness.containers.layout import Place, nft, within
 
 _AFTER_NAT = "prerouting priority -50"
@@ -115,8 +115,8 @@ class Impairment:
         """Without netem, a slow class that some packets take is what lets others overtake."""
         if not self._rate:
             return []
-        burst = 1 if self.rule.effect is Effect.REORDERING else max(self._rate // 8 // 100, 1600)
-        limit = f"rate {self._rate}bit burst {burst} cburst {burst} quantum 1514"
+        size = 1 if self.rule.effect is Effect.REORDERING else burst(self._rate)
+        limit = f"rate {self._rate}bit burst {size} cburst {size} quantum 1514"
         return [within(self._namespace, f"tc class add {self._lane} parent 1: htb {limit}")]
 
     def _narrow(self, mtu: int) -> list[str]:

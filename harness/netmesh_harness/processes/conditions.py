@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 
-from netmesh_harness.backend import SLOW_LANE, Effect, Rule
+from netmesh_harness.backend import SLOW_LANE, Effect, Rule, burst
 
 _HEADERS = 28
 _LONGEST_QUEUE = 2.0
@@ -34,8 +34,8 @@ class Conditions:
                     copies += 1
                 case Effect.REORDERING if chosen:
                     delay += self._queue(rule, pair[1], size * 8 / SLOW_LANE, now)
-                case Effect.BANDWIDTH:
-                    delay += self._queue(rule, pair[1], size * 8 / rule.amount, now)
+                case Effect.BANDWIDTH if wait := self._limit(rule, pair[1], size, now):
+                    delay += wait
                 case Effect.COUNT if size >= rule.amount:
                     pass
                 case _:
@@ -54,8 +54,8 @@ class Conditions:
             if rule.effect is Effect.PARTITION:
                 self.hits[rule] += 1
                 return None
-            if rule.effect is Effect.BANDWIDTH:
-                delay += self._queue(rule, pair[1], size * 8 / rule.amount, now)
+            if rule.effect is Effect.BANDWIDTH and (wait := self._limit(rule, pair[1], size, now)):
+                delay += wait
                 self.hits[rule] += 1
             elif rule.effect is Effect.COUNT and size >= rule.amount:
                 self.hits[rule] += 1
@@ -66,6 +66,11 @@ class Conditions:
         if rule not in self._dice:
             self._dice[rule] = random.Random(rule.effect.name)
         return self._dice[rule].random()
+
+    def _limit(self, rule: Rule, receiver: str, size: int, now: float) -> float:
+        """A token bucket: a packet waits only for the part of its queue that exceeds the burst."""
+        credit = burst(rule.amount) * 8 / rule.amount
+        return max(self._queue(rule, receiver, size * 8 / rule.amount, now) - credit, 0)
 
     def _queue(self, rule: Rule, receiver: str, duration: float, now: float) -> float:
         wait = max(self._busy_until.get((rule, receiver), now) - now, 0) + duration

@@ -8,33 +8,62 @@ import psutil
 from netmesh_harness import owner
 from netmesh_harness.waiting import until
 
+_MARKER = "NETMESH_HARNESS_HOST"
+
 
 class Family:
     def __init__(self, register: Path) -> None:
         self._register = register
+        self.marker = {_MARKER: f"{register.parent.name}/{register.stem}"}
+        """For the environment of each process, whose descendants inherit it."""
 
     def adopt(self, pid: int) -> None:
-        if stamp := owner.stamp(pid):
-            # Without the directory, another run has finished sweeping it.
-            with contextlib.suppress(FileNotFoundError), self._register.open("a") as file:
-                print(stamp, file=file)
+        """It must be in a session that holds only this host's processes."""
+        if found := owner.entry(pid):
+            self._note(found)
 
     def members(self) -> list[psutil.Process]:
-        """The live ones. Descendants are adopted, to be found again after their parent's death."""
+        """The live ones. Each is noted, to be found again after its relatives' death."""
         try:
-            stamps = self._register.read_text().split()
+            stamps = set(self._register.read_text().split())
         except FileNotFoundError:
             return []
-        known = {pid for stamp in stamps if (pid := owner.live_pid(stamp))}
-        found: set[psutil.Process] = set()
-        for pid in known:
+        members = []
+        for each in self._trace(stamps):
+            if each.stamp not in stamps:
+                self._note(each)
             with contextlib.suppress(psutil.NoSuchProcess):
-                process = psutil.Process(pid)
-                found.update([process, *process.children(recursive=True)])
-        for process in found:
-            if process.pid not in known:
-                self.adopt(process.pid)
-        return [process for process in found if owner.stamp(process.pid)]
+                process = psutil.Process(each.pid)
+                if owner.stamp(each.pid) == each.stamp:
+                    members.append(process)
+        return members
+
+    def _trace(self, stamps: set[str]) -> set[owner.Entry]:
+        """The noted and the marked, their descendants, and all that share a session with one."""
+        if not stamps:
+            return set()
+        first = min(int(stamp.partition(".")[2]) for stamp in stamps)
+        table = [each for each in map(owner.entry, psutil.pids()) if each and each.started >= first]
+        found: set[owner.Entry] = set()
+        fresh = {each for each in table if each.stamp in stamps or self._is_marked(each.pid)}
+        while fresh:
+            found |= fresh
+            pids, sessions = {each.pid for each in fresh}, {each.session for each in fresh}
+            fresh = {each for each in table if each.parent in pids or each.session in sessions}
+            fresh -= found
+        return found
+
+    def _is_marked(self, pid: int) -> bool:
+        try:
+            variables = Path(f"/proc/{pid}/environ").read_bytes().split(b"\0")
+        except OSError:
+            return False
+        return f"{_MARKER}={self.marker[_MARKER]}".encode() in variables
+
+    def _note(self, process: owner.Entry) -> None:
+        # Without the directory, another run has finished sweeping it.
+        with contextlib.suppress(FileNotFoundError), self._register.open("a") as file:
+            print(process.stamp, file=file)
 
     def kill(self) -> None:
         def none_left() -> bool:

@@ -6,9 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-from netmesh_harness.backend import Launch
+from netmesh_harness.backend import Launch, NotAFile, feed
 from netmesh_harness.processes.family import Family
 from netmesh_harness.topology import Topology
+
+_PEEK = os.WEXITED | os.WNOHANG | os.WNOWAIT
 
 
 class Child:
@@ -18,11 +20,12 @@ class Child:
             # Through a shell, so that a missing program is exit 127, as it is in a container.
             self._process = subprocess.Popen(
                 ["/bin/sh", "-c", 'exec "$@"', "sh", *launch.argv],
+                bufsize=0,
                 stdin=subprocess.PIPE,
                 stdout=stdout,
                 stderr=stderr,
                 cwd=home,
-                env={"PATH": path, **launch.env},
+                env={"PATH": path, **launch.env, **family.marker},
                 start_new_session=True,
             )
         assert self._process.stdin
@@ -30,9 +33,8 @@ class Child:
         self._family = family
         family.adopt(self._process.pid)
 
-    def write(self, data: bytes) -> None:
-        self._input.write(data)
-        self._input.flush()
+    def write(self, data: bytes, timeout: float) -> None:
+        feed(self._input.fileno(), self._input.write, data, timeout)
 
     def close_input(self) -> None:
         with contextlib.suppress(BrokenPipeError):
@@ -43,6 +45,11 @@ class Child:
         self._process.send_signal(number)
 
     def poll(self) -> int | None:
+        if self._process.returncode is None:
+            with contextlib.suppress(ChildProcessError):
+                if not os.waitid(os.P_PID, self._process.pid, _PEEK):
+                    return None
+            self._family.members()  # Until it is reaped, its id can name no other session.
         status = self._process.poll()
         return 128 - status if status and status < 0 else status
 
@@ -69,7 +76,12 @@ class LocalHosts:
     def read(self, host: str, path: str) -> bytes | None:
         if not Path(path).exists():
             return None
-        return Path(path).read_bytes() if Path(path).is_file() else b""
+        if not Path(path).is_file():
+            raise NotAFile(host, path)
+        return Path(path).read_bytes()
+
+    def destination(self, path: str) -> str:
+        return os.path.realpath(path)
 
     def kill(self, host: str) -> None:
         self._families[host].kill()
