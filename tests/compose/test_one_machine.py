@@ -31,6 +31,7 @@ def test_the_readme_ends_in_a_tool_call_on_a_mesh_that_lasts(stack_of):
     check_secrecy(stack)
     check_restart(stack)
     check_eviction(stack)
+    check_readmission(stack)
 
 
 def follow_the_readme(stack):
@@ -140,3 +141,11 @@ def check_eviction(stack):
         "provider": "member",
         "consumer": "removed",
     }
+
+
+def check_readmission(stack):
+    """The operator can choose to invite the device again, as docs/compose.md says."""
+    stack.shell("operator", f"rm {STATE}/invited/consumer")
+    stack.start()
+    check_tokyo_time(stack.call().json())
+    assert len(offers(stack)) == 3

@@ -9,7 +9,7 @@ from tests.journeys.roles import SERVER
 pytestmark = pytest.mark.containers
 
 
-def start(harness, *relays):
+def start(harness, *relays, transport="udp"):
     lab = harness.start(
         *map(Host, relays),
         Host("operator", nat=Nat.RANDOM),
@@ -17,6 +17,9 @@ def start(harness, *relays):
         Host("consumer", nat=Nat.RANDOM),
         Host("newcomer", nat=Nat.RANDOM),
     )
+    if transport == "tcp":
+        lab.faults.block_udp(lab["provider"])
+        lab.faults.block_udp(lab["consumer"])
     site = Site(lab)
     site.invite(lab["provider"])
     provider = Provider(lab["provider"])
@@ -41,8 +44,9 @@ def test_calls_resume_within_10_s_of_the_only_relays_restart(harness):
     assert provider.messages() == ["first", "after a quick restart", "after an outage"]
 
 
-def test_calls_resume_within_10_s_when_the_relay_in_use_goes_silent(harness):
-    site, provider, consumer = start(harness, "relay-a", "relay-b")
+@pytest.mark.parametrize("transport", ["udp", "tcp"])
+def test_calls_resume_within_10_s_when_the_relay_in_use_goes_silent(harness, transport):
+    site, provider, consumer = start(harness, "relay-a", "relay-b", transport=transport)
     faults, relays = site.lab.faults, [site.lab[name] for name in site.relays]
     meters = {relay: faults.count(relay, provider.host, min_size=1300) for relay in relays}
     large = "x" * 100_000
