@@ -6,6 +6,9 @@ import re
 from netmesh.base.errors import UsageError
 
 KEY_SIZE = 32
+NAMING_A_MEMBER = (
+    "To admit a member, give the entity_id that `net-mesh member ls` shows, not its name or node_id"
+)
 
 
 def node_id(entity_id: bytes) -> int:
@@ -52,6 +55,9 @@ def parse_hex(text: str, what: str, size: int = KEY_SIZE) -> bytes:
 def parse_principal(text: str, what: str) -> int | bytes:
     """Read a caller's name: a 64-digit entity id or a 64-bit origin hash."""
     longest_origin_hash = len(str(2**64))
-    if len(text.strip()) > longest_origin_hash:
-        return parse_hex(text, f"{what}, as an entity id,")
-    return parse_id(text, what)
+    try:
+        if len(text.strip()) > longest_origin_hash:
+            return parse_hex(text, f"{what}, as an entity id,")
+        return parse_id(text, f"{what}, as an origin hash,")
+    except UsageError as error:
+        raise UsageError(f"{error}. {NAMING_A_MEMBER}") from None

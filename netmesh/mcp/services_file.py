@@ -7,6 +7,7 @@ widens who may call it. No message quotes an argument or the value of a variable
 import json
 import logging
 import os
+import re
 from collections import Counter
 from difflib import get_close_matches
 from pathlib import Path
@@ -25,7 +26,12 @@ from netmesh.store.documents import Document
 log = logging.getLogger(__name__)
 
 _SECTION = "mcpServers"
-_KEYS = ("command", "args", "env", "allow", "type", "disabled")
+_KEYS = ("command", "args", "env", "allow", "type", "disabled", "enabled")
+_EXCLUDING = "exclude|disable|deny|denied|block|black|forbid|hid|ignore"
+_SELECTING = f"{_EXCLUDING}|include|enable|allow|white|only|filter"
+_TOOL_FILTER = re.compile(
+    rf".*tools|(?=.*tool).*({_SELECTING}).*|({_SELECTING})list|(in|ex)cluded?|deny|filters?"
+)
 
 
 class BrokenService(NamedTuple):
@@ -82,10 +88,28 @@ def _entries(document: Document) -> _Object:
 
 
 def _is_disabled(entry: object) -> bool:
-    disabled = entry.get("disabled", False) if isinstance(entry, _Object) else False
-    if not isinstance(disabled, bool):
-        raise UsageError('"disabled" must be true or false')
-    return disabled
+    if not isinstance(entry, _Object):
+        return False
+    for key in ("disabled", "enabled"):
+        if not isinstance(entry.get(key, False), bool):
+            raise UsageError(f'"{key}" must be true or false')
+    return entry.get("disabled") is True or entry.get("enabled") is False
+
+
+def _check_unknown_key(name: str, key: str, value: object) -> None:
+    """To ignore a key that restricts would publish more than the file says."""
+    letters = re.sub(r"[^a-z]", "", key[:60].lower())
+    if _TOOL_FILTER.fullmatch(letters):
+        keeps_every_tool = [] if re.search(_EXCLUDING, letters) else ["*"]
+        if value != keeps_every_tool:
+            raise UsageError(
+                f"tool filters are not supported, and to ignore {key[:60]!r} would publish "
+                "every tool of the server"
+            )
+    elif close := get_close_matches(key.lower(), _KEYS, n=1, cutoff=0.75):
+        raise UsageError(f"unknown key {key!r}; did you mean {close[0]!r}?")
+    else:
+        log.warning("%s: ignoring the key %r", name, key[:60])
 
 
 def _service(name: str, entry: object, exposure: str | None) -> Service:
@@ -95,11 +119,9 @@ def _service(name: str, entry: object, exposure: str | None) -> Service:
         raise UsageError(f"its entry has the key {entry.repeated[0]!r} twice")
     if "url" in entry or entry.get("type", "stdio") != "stdio":
         raise UsageError('only stdio servers, which have a "command", can be published')
-    for key in entry:
+    for key, value in entry.items():
         if key not in _KEYS:
-            if close := get_close_matches(key.lower(), _KEYS, n=1, cutoff=0.75):
-                raise UsageError(f"unknown key {key!r}; did you mean {close[0]!r}?")
-            log.warning("%s: ignoring the key %r", name, key[:60])
+            _check_unknown_key(name, key, value)
     command = Command(_argv(entry), _env(entry.get("env")))
     if exposure and any(command.env.values()):
         raise UsageError(f'its "env" makes the file a secret, and {exposure}')

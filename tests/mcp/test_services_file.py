@@ -33,9 +33,10 @@ def test_a_hosts_file_is_read_as_it_is_saved(load):
     key = Identity.generate().entity_id
     servers = {
         "My Time": {"type": "stdio", "command": "t", "args": ["-p", 80], "env": {"A_KEY": SECRET}},
-        "open": GOOD | {"allow": "members", "alwaysAllow": ["x"]},
-        "some": GOOD | {"allow": ["0x10", key.hex()]},
+        "open": GOOD | {"allow": "members", "alwaysAllow": ["x"], "enabled": True},
+        "some": GOOD | {"allow": ["0x10", key.hex()], "disabledTools": [], "tools": ["*"]},
         "off": GOOD | {"disabled": True},
+        "not on": GOOD | {"enabled": False, "disabled": False},
     }
     text = json.dumps({"theme": "dark", "mcpServers": servers}, indent=2)
     time, opened, some = load("\ufeff" + text.replace("\n", "\r\n"))
@@ -67,6 +68,18 @@ def test_a_hosts_file_is_read_as_it_is_saved(load):
         (GOOD | {"allow": ["members"]}, "without a list"),
         (GOOD | {"allow": ["*"]}, "64-bit id"),
         (GOOD | {"disabled": "no"}, "true or false"),
+        (GOOD | {"enabled": "false"}, "true or false"),
+        (GOOD | {"allow": ["laptop"]}, "entity_id that `net-mesh member ls` shows"),
+        (GOOD | {"allow": ["a-laptop-with-a-long-name"]}, "entity_id that `net-mesh member ls`"),
+        (GOOD | {"allowedTools": []}, "tool filters are not supported"),
+        (GOOD | {"excludeTools": ["*"]}, "tool filters are not supported"),
+        *(
+            (GOOD | {key: ["delete"]}, "tool filters are not supported")
+            for key in (
+                *("excludeTools", "includeTools", "disabledTools", "allowedTools", "enabled_tools"),
+                *("tools", "toolFilter", "tool-denylist", "blocklist", "exclude"),
+            )
+        ),
     ],
 )
 def test_a_bad_entry_breaks_only_itself(load, entry, cause):

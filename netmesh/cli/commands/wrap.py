@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 class ServerOptions(OptionGroup):
     allow: Annotated[
         list[str] | None,
-        option("--allow", "ORIGIN", "Also admit this origin hash or 64-digit entity id."),
+        option("--allow", "ORIGIN", "Also admit this entity_id of `member ls`, or origin hash."),
     ] = None
     allow_members: Annotated[
         bool, flag("--allow-members", "Admit every current member of the mesh.")
