@@ -77,7 +77,7 @@ class _Provider:
 
     async def add_tools(self, count: int) -> None:
         names = [f"{self.name}_tool_{len(self.cap_ids) + more}" for more in range(count)]
-        self.cap_ids += [f"{self.mesh.identity.node_id}/{name}" for name in names]
+        self.cap_ids += [f"{self.mesh.identity.node_id}/{self.name}/{name}" for name in names]
         self._catalog.update(
             Offer(_tool(name, self.name), self._answer, Access.PUBLIC) for name in names
         )

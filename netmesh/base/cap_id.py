@@ -45,6 +45,11 @@ class ToolKey(NamedTuple):
         return f"{self.server}/{self.tool_id}"
 
     @property
+    def short_id(self) -> str:
+        """It means whichever of the node's servers has such a tool at the time."""
+        return f"{ids.node_id(self.entity_id)}/{self.tool_id}"
+
+    @property
     def cap_id(self) -> str:
         """The id that stays the same when its node gains or loses a server."""
         return f"{ids.node_id(self.entity_id)}/{self.path}"

@@ -22,6 +22,7 @@ _MESH_KEYS = ("node_addr", "node_pubkey", "node_id", "psk_hex")
 class JoinedPlan(Plan):
     hosted: bool
     directory: Path
+    issuer: bytes
     identity: Identity
     operator: Mapping[str, object]
     bind: HostPort | None
@@ -60,6 +61,7 @@ def plan_joined(
     if place.origin == "default" and state.standing.read() is None:
         return None
     standing = state.member()
+    assert standing.grant
     door = standing.door
     operator = {
         "address": door.addresses[0] if door.addresses else None,
@@ -72,6 +74,7 @@ def plan_joined(
     return JoinedPlan(
         hosted=metrics is not None,
         directory=state.path,
+        issuer=standing.grant.issuer,
         identity=state.identity(standing),
         operator=operator,
         bind=bind,

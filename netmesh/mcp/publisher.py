@@ -8,6 +8,7 @@ import logging
 from collections.abc import AsyncIterator, Callable
 from typing import NamedTuple
 
+from netmesh.base import ids
 from netmesh.base.background import background
 from netmesh.base.errors import SdkError
 from netmesh.contracts.tool import ContractError, Tool, encode_tool
@@ -15,8 +16,10 @@ from netmesh.mcp import payloads
 from netmesh.mcp.child import ChildExited, NotSent
 from netmesh.mcp.definitions import Traits, name_of, to_descriptor
 from netmesh.mcp.jsonrpc import JsonRpcError, Malformed
+from netmesh.mcp.name_claim import claim_name
 from netmesh.mcp.process import Command
 from netmesh.mcp.upstream import Upstream, open_upstream
+from netmesh.node.managed import ManagedMesh
 from netmesh.node.mesh import Mesh
 from netmesh.rpc.access import Access
 from netmesh.rpc.errors import Refused, RpcError
@@ -71,6 +74,15 @@ async def _read_listing(upstream: Upstream, service: Service) -> _Listing:
     return listing
 
 
+def _warn_of_short_ids(service: Service) -> None:
+    """The directory hides a service from a member that it denies, so no denial is seen here."""
+    if short := sorted(each for each in service.access.allowed if isinstance(each, int)):
+        listed = ", ".join(map(ids.format_id, short))
+        log.warning(
+            "%s: allowing %s as an origin hash. %s", service.name, listed, ids.NAMING_A_MEMBER
+        )
+
+
 class Publisher:
     _upstream: Upstream
 
@@ -95,6 +107,10 @@ class Publisher:
         """Start the server and publish its tools. Leaving the block stops the server."""
         service = self._service
         async with contextlib.AsyncExitStack() as stack:
+            if isinstance(self._mesh, ManagedMesh):
+                claim = claim_name(self._mesh, service.name, service.command, service.access)
+                stack.enter_context(claim)
+                _warn_of_short_ids(service)
             try:
                 opening = open_upstream(service.command, service.name)
                 self._upstream = upstream = await stack.enter_async_context(opening)

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import msgspec
 
 from netmesh.base import paths
-from netmesh.base.cap_id import CapId, ToolKey
+from netmesh.base.cap_id import CapId
 from netmesh.base.errors import NetMeshError, UsageError
 from netmesh.contracts.arguments import argument_problem
 from netmesh.contracts.names import published_id
@@ -97,21 +97,23 @@ class Toolbox:
 
     async def _request_pin(self, cap_id: str) -> Fields:
         """A tool that is out of reach can be requested too, and is bound when first seen."""
-        wanted, key = published_id(CapId.parse(cap_id)), None
+        wanted, capability = published_id(CapId.parse(cap_id)), None
         try:
             capability = await self._view.find(cap_id)
-            wanted, key = CapId.parse(capability.cap_id), capability.key
+            wanted = CapId.parse(capability.cap_id)
         except UsageError as error:
             raise self._client.explain(cap_id, error) from None
         except NetMeshError as error:
             log.debug("requesting a pin for a tool that is not in sight: %s", error)
-        if await self._consent.request(wanted, key) != APPROVED:
+        if await self._consent.request(wanted, capability) != APPROVED:
             return text_result(
                 f"A pin for {wanted} is pending. Only the user can approve it, "
                 f"by running: {self._pin_command('approve', str(wanted))}"
             )
-        if key:
+        if capability:
             self._require_consent(capability)
+        elif all(pin.cap_id != str(wanted) for pin in self._consent.pinned().values()):
+            raise NetMeshError(f"the pin {wanted} was approved for another mesh")
         return text_result(f"{wanted} is approved already.")
 
     def _require_consent(self, capability: Capability) -> None:
@@ -120,7 +122,7 @@ class Toolbox:
                 return
         except (NetMeshError, OSError):
             pass  # Consent for this run may yet cover it. If not, the error is raised again.
-        self._consent.bind(self._meaning)
+        self._consent.bind(self._view.peek)
         if self._consent.allows(capability.key):
             return
         cap_id = capability.cap_id
@@ -135,22 +137,21 @@ class Toolbox:
     def _pin_command(self, verb: str, cap_id: str) -> str:
         store = self._consent.pins.path
         option = [] if store == paths.pin_store() else ["--pin-store", str(store.absolute())]
+        home = self._consent.home
+        if verb == "approve" and home and home.directory != paths.state_dir("default"):
+            option += ["--joined", str(home.directory)]
         words = [*option, "--", cap_id] if cap_id.startswith("-") else [cap_id, *option]
         return shlex.join(["net-mesh", "mcp", "pin", verb, *words])
 
     def _with_consent(
         self, capabilities: list[Capability], describe: Callable[[Capability], JsonObject]
     ) -> list[JsonObject]:
-        self._consent.bind(self._meaning)
+        self._consent.bind(self._view.peek)
         allows = self._consent.allows
         return [describe(c) | {"requires_approval": not allows(c.key)} for c in capabilities]
 
-    def _meaning(self, cap_id: str) -> ToolKey | None:
-        capability = self._view.peek(cap_id)
-        return capability.key if capability else None
-
     def _pinned_tools(self) -> list[tuple[str, str, Tool]]:
-        self._consent.bind(self._meaning)
+        self._consent.bind(self._view.peek)
         return [
             (name, pin.cap_id, capability.tool)
             for name, pin in self._pins().items()

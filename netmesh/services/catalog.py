@@ -5,17 +5,22 @@ pages, so that no size of catalogue needs a large message or delays a call.
 """
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import msgspec
 
+from netmesh.base import ids
 from netmesh.base.limits import KIB, MIB
 from netmesh.contracts.tool import ContractError, Tool, encode_tool
-from netmesh.rpc.access import Access
+from netmesh.rpc.access import Access, Caller
 from netmesh.rpc.context import current_caller
 from netmesh.rpc.gate import Gate
 from netmesh.rpc.stream import Stream
+
+log = logging.getLogger(__name__)
 
 CATALOG_SERVICE = "netmesh.catalog"
 MAX_TOOLS = 100_000
@@ -35,6 +40,24 @@ class Offer(NamedTuple):
     access: Access
 
 
+@dataclass(frozen=True)
+class _CatalogAccess(Access):
+    """Warns once of each caller that is listed by its node id, which looks like an origin hash."""
+
+    _warned: set[int] = field(default_factory=set, compare=False)
+
+    def admits(self, caller: Caller, owner: bytes) -> bool:
+        if caller.node_id in self.allowed and caller.node_id not in self._warned:
+            self._warned.add(caller.node_id)
+            log.warning(
+                "the allowed id %s is a caller's node id, which admits nobody; allow its entity_id "
+                "%s instead",
+                ids.format_id(caller.node_id),
+                caller.entity_id.hex(),
+            )
+        return super().admits(caller, owner)
+
+
 class Catalog:
     """One for each endpoint. Every tool is a service of its own behind the gate.
 
@@ -50,6 +73,7 @@ class Catalog:
         self._ready = asyncio.Event()
         self._changed = asyncio.Event()
         gate.unready = "the provider is starting"
+        access = _CatalogAccess(access.public, access.allowed)
         gate.serve_stream(CATALOG_SERVICE, self._push, access=access)
 
     def update(self, offers: Iterable[Offer] = (), withdrawn: Iterable[Tool] = ()) -> None:

@@ -1,7 +1,7 @@
 """The ids of one node's tools, over all its endpoints and servers.
 
-`NODE/SERVER/TOOL` always means one tool. `NODE/TOOL` is that tool's id as long as nothing else on
-the node could be meant by it.
+`NODE/SERVER/TOOL` always means one tool. `NODE/TOOL` means it as long as nothing else on the node
+could be meant, and so may mean another server's tool tomorrow.
 """
 
 from collections.abc import Iterable
@@ -24,8 +24,11 @@ class Capability(NamedTuple):
 
 
 class NodeIndex:
-    def __init__(self, feeds: Iterable[Feed]) -> None:
-        """Among endpoints with the same server, the one that answered last wins."""
+    def __init__(self, feeds: Iterable[Feed], *, short_ids: bool = False) -> None:
+        """Among endpoints with the same server, the one that answered last wins.
+
+        With `short_ids`, a tool is shown as `NODE/TOOL` where that means it alone.
+        """
         # The key comes from the authenticated peer, so nobody can list a tool as another's.
         found = {
             ToolKey(feed.entity_id, tool.server, tool.tool_id): (tool, feed)
@@ -41,8 +44,8 @@ class NodeIndex:
                 self._meanings.setdefault(key.tool_id, []).append(key)
         self.capabilities: dict[ToolKey, Capability] = {}
         for key, (tool, feed) in found.items():
-            shortest = key.tool_id if self._meanings[key.tool_id] == [key] else key.path
-            cap_id = f"{feed.node_id}/{shortest}"
+            is_short = short_ids and self._meanings[key.tool_id] == [key]
+            cap_id = f"{feed.node_id}/{key.tool_id if is_short else key.path}"
             self.capabilities[key] = Capability(cap_id, key, tool, feed.peer, feed.member)
 
     def by_id(self, text: str) -> list[Capability]:

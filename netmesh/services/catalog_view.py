@@ -79,8 +79,8 @@ class CatalogView:
             if needle in capability.tool.tool_id
             or needle in capability.tool.name.casefold()
             or needle in (capability.tool.description or "").casefold()
-            or needle in (capability.cap_id, capability.key.path)
-            or needle in (capability.key.server, capability.member)
+            or needle in (capability.cap_id, f"{node_id}/{capability.key.tool_id}")
+            or needle in (capability.key.path, capability.key.server, capability.member)
         ]
         return sorted(found, key=lambda capability: capability.cap_id)
 
@@ -99,7 +99,7 @@ class CatalogView:
 
         await self._wait(lambda: self._ask(feeds(), again=not is_found()), feeds, is_found)
         capability = self._pick(wanted, node_id, owner)
-        if cap_id in (capability.cap_id, capability.key.path, capability.key.cap_id):
+        if cap_id in (capability.key.short_id, capability.key.path, capability.key.cap_id):
             self.resolved[cap_id] = capability
         return capability
 
@@ -175,7 +175,8 @@ class CatalogView:
         if node_id not in self._nodes:
             return NodeIndex(())
         if node_id not in self._indexes:
-            self._indexes[node_id] = NodeIndex(self._nodes[node_id])
+            # Only a consumer with a target shows the ids of the Rust `net-mesh`.
+            self._indexes[node_id] = NodeIndex(self._nodes[node_id], short_ids=bool(self._direct))
         return self._indexes[node_id]
 
     def _ask(self, feeds: Iterable[Feed], *, again: bool, at_once: bool = True) -> None:

@@ -23,6 +23,30 @@ class Pin(NamedTuple):
     state: str
     key: ToolKey | None
     """The tool that its id meant when first seen. It never changes."""
+    member: str | None = None
+    """The name that the tool's provider joined under, for people to read."""
+    issuer: bytes | None = None
+    """Until it has a key: the managed mesh that its id was given in."""
+
+    def counts_in(self, cap_id: str, issuer: bytes | None) -> bool:
+        """Whether it holds in that managed mesh, or for None, with a direct target.
+
+        A node id names the same provider to a direct target. A name is another's in every mesh.
+        """
+        if self.key or self.issuer in (None, issuer):
+            return True
+        return issuer is None and CapId.parse(cap_id).node_id is not None
+
+
+class Meaning(NamedTuple):
+    """What an id means to whoever asks for a pin or approves it, as far as that is known."""
+
+    key: ToolKey | None = None
+    member: str | None = None
+    issuer: bytes | None = None
+
+
+_UNKNOWN = Meaning()
 
 
 class PinStore:
@@ -39,36 +63,36 @@ class PinStore:
     def entries(self) -> dict[str, Pin]:
         return _entries(self._store.read())
 
-    def bind(self, keys: Mapping[str, ToolKey]) -> None:
-        """Give these pins their keys, unless they have one or are gone."""
+    def bind(self, meanings: Mapping[str, Meaning]) -> None:
+        """Give these pins their keys, unless they have one, are gone or are another mesh's."""
         with self._store.edit() as pins:
-            _bind(pins, keys)
+            _bind(pins, meanings)
 
-    def approve(self, cap_id: str | CapId) -> bool:
-        """Return whether this changed anything."""
+    def approve(self, cap_id: str | CapId, meaning: Meaning = _UNKNOWN) -> bool:
+        """Return whether this changed anything. A pin that means something else is refused."""
         key = _key(cap_id)
         with self._store.edit() as pins:
-            changed = _states(pins).get(key) != APPROVED
-            if changed:
-                _set(pins, key, APPROVED)
-        return changed
+            if before := _entries(pins).get(key):
+                _require_agreement(key, before, meaning)
+            _set(pins, key, APPROVED)
+            _bind(pins, {key: meaning})
+            return _entries(pins)[key] != before
 
-    def reject(self, cap_id: str | CapId) -> bool:
-        """Remove a pin in either state. Return whether there was one."""
-        key = _key(cap_id)
+    def reject(self, *cap_ids: str | CapId) -> bool:
+        """Remove these pins, in either state. Return whether there was one."""
+        keys = set(map(_key, cap_ids))
         with self._store.edit() as pins:
-            changed = key in _states(pins)
-            pins[:] = [pin for pin in pins if pin["cap_id"] != key]
+            changed = not keys.isdisjoint(_states(pins))
+            pins[:] = [pin for pin in pins if pin["cap_id"] not in keys]
         return changed
 
-    def request(self, cap_id: str | CapId, tool: ToolKey | None = None) -> str:
+    def request(self, cap_id: str | CapId, meaning: Meaning = _UNKNOWN) -> str:
         """Record a pending pin unless there is a pin already. Return the pin's state."""
         key = _key(cap_id)
         with self._store.edit() as pins:
             states = _states(pins)
-            keys = {key: tool} if tool else {}
             if key in states:
-                _bind(pins, keys)
+                _bind(pins, {key: meaning} if meaning.key else {})
                 return states[key]
             if len(key) > MAX_REQUESTED_ID or printable(key) != key:
                 raise UsageError(
@@ -81,7 +105,7 @@ class PinStore:
                     "approve or reject some with `net-mesh mcp pin`"
                 )
             _set(pins, key, PENDING)
-            _bind(pins, keys)
+            _bind(pins, {key: meaning})
         return PENDING
 
 
@@ -92,7 +116,13 @@ def _key(cap_id: str | CapId) -> str:
 def _entries(pins: list[Record]) -> dict[str, Pin]:
     # Where an edited file lists an id twice, "pending" sorts last and wins: no consent by accident.
     ordered = sorted(pins, key=lambda pin: (pin["cap_id"], pin["state"], "entity_id" in pin))
-    return {pin["cap_id"]: Pin(pin["state"], _tool_key(pin)) for pin in ordered}
+    return {pin["cap_id"]: _pin(pin) for pin in ordered}
+
+
+def _pin(pin: Record) -> Pin:
+    member = string(pin["member"], "member") if "member" in pin else None
+    issuer = parse_hex(string(pin["issuer"], "issuer"), "issuer") if "issuer" in pin else None
+    return Pin(pin["state"], _tool_key(pin), member, issuer)
 
 
 def _states(pins: list[Record]) -> dict[str, str]:
@@ -106,10 +136,33 @@ def _tool_key(pin: Record) -> ToolKey | None:
     return ToolKey(parse_hex(entity_id, "entity_id"), server, tool_id)
 
 
-def _bind(pins: list[Record], keys: Mapping[str, ToolKey]) -> None:
+def _require_agreement(cap_id: str, pin: Pin, meaning: Meaning) -> None:
+    if pin.key and meaning.key and pin.key != meaning.key:
+        raise UsageError(
+            f"the {pin.state} pin {cap_id} is for {pin.key.cap_id}, but that id now means "
+            f"{meaning.key.cap_id}; approve the one that you mean by its full id, or reject the "
+            "pin first"
+        )
+    if meaning.issuer and not pin.counts_in(cap_id, meaning.issuer):
+        raise UsageError(
+            f"the {pin.state} pin {cap_id} is for another mesh; choose that mesh with --profile "
+            "or --joined, approve this one's tool as NODE/SERVER/TOOL, or reject the pin first"
+        )
+
+
+def _bind(pins: list[Record], meanings: Mapping[str, Meaning]) -> None:
     for pin in pins:
-        if "entity_id" not in pin and (key := keys.get(pin["cap_id"])):
+        meaning = meanings.get(pin["cap_id"])
+        if not meaning or "entity_id" in pin:
+            continue
+        if not _pin(pin).counts_in(pin["cap_id"], meaning.issuer):
+            continue
+        if key := meaning.key:
+            pin.pop("issuer", None)
             pin.update(key._asdict(), entity_id=key.entity_id.hex())
+            pin.update({"member": meaning.member} if meaning.member else {})
+        elif meaning.issuer:
+            pin["issuer"] = meaning.issuer.hex()
 
 
 def _set(pins: list[Record], key: str, state: str) -> None:
@@ -125,5 +178,5 @@ def _normalise(pin: Record) -> Record:
     state = string(pin.get("state"), "state").strip().lower()
     if state not in (PENDING, APPROVED):
         raise UsageError(f'state must be "{PENDING}" or "{APPROVED}"')
-    _tool_key(pin)
+    _pin(pin)
     return {"cap_id": _key(string(pin.get("cap_id"), "cap_id")), "state": state}

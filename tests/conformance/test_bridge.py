@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from tests.conformance.bridge import ALLOW_CONSUMER, cap, serve, wrap
-from tests.conformance.sides import ordered
+from tests.conformance.sides import PROVIDER, ordered
 
 pytestmark = pytest.mark.conformance
 
@@ -90,7 +90,11 @@ class TestJourney:
             assert seen[step]["isError"] == journeys[0][step]["isError"]
             assert [block["type"] for block in seen[step]["content"]] == ["text"]
 
-    @pytest.mark.parametrize("step", ["pending", "notification", "invoke", "direct", "exits"])
+    def test_a_pending_pin_is_listed_with_what_it_is_bound_to(self, journeys):
+        [original], [ours] = (seen["pending"] for seen in journeys)
+        assert ours == original | {"provider": PROVIDER.node_id, "member": None, "server": "sample"}
+
+    @pytest.mark.parametrize("step", ["notification", "invoke", "direct", "exits"])
     def test_consent_calls_and_stopping(self, journeys, step):
         original, ours = (seen[step] for seen in journeys)
         assert ours == original

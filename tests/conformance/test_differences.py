@@ -26,6 +26,7 @@ NEW_COMMANDS = {
 NEW_FLAGS = {
     "wrap": {"--psk-from", "--metrics-addr", "--allow-members"},
     "mcp serve": {"--psk-from", "--metrics-addr"},
+    "mcp pin approve": {"--joined"},
     "up": {
         *("--join-from", "--name", "--services"),
         *("--membership-ttl", "--port-mapping", "--metrics-addr"),

@@ -47,13 +47,13 @@ async def test_a_new_tool_and_a_new_provider_are_visible_within_a_second(site):
     user.pins.approve("s/new")
     notices = []
     async with background(user.toolbox.watch(lambda: notices.append(site.now()))):
-        assert await user.ids() == [f"{provider.node_id}/old"]
+        assert await user.ids() == [f"{provider.node_id}/s/old"]
         await site.until(lambda: not connected(user, [provider]), within=4)
         began = site.now()
         await provider.publish("s", "new")
         await late.publish("other", "more")
         await site.until(lambda: notices, within=1)
-        assert set(await user.ids()) == {f"{provider.node_id}/new", f"{late.node_id}/more"}
+        assert set(await user.ids()) == {f"{provider.node_id}/s/new", f"{late.node_id}/other/more"}
         assert site.now() - began < 1
 
 
@@ -67,7 +67,7 @@ async def test_dead_providers_do_not_starve_a_live_one(site, monkeypatch):
     for each in dead:
         await site.crash(each.mesh)
     began = site.now()
-    assert await user.ids() == [f"{live.node_id}/echo"]
+    assert await user.ids() == [f"{live.node_id}/s8/echo"]
     assert 1 < site.now() - began < 4
     assert user.view.problems().keys() == {each.node_id for each in dead}
 

@@ -1,71 +1,14 @@
 """The commands as members of a managed mesh, in real processes."""
 
-import asyncio
 import json
-import threading
 
 import pytest
 
-from netmesh.node.joining import join
-from netmesh.node.operator import Operator
-from netmesh.store.state_dir import StateDir
-from netmesh.transport.udp import UdpNetwork
+from tests.mcp.team import Team
 from tests.support.cli import PSK
-from tests.support.mcp import PATIENCE, SERVER, Bridge, Host, Provider, text_of
+from tests.support.mcp import text_of
 
 HI = ("--args", '{"message": "hi"}')
-
-
-class Team(Bridge):
-    """An operator on a thread of this process."""
-
-    def __init__(self, home):
-        super().__init__(home)
-        self._loop = asyncio.new_event_loop()
-        thread = threading.Thread(target=self._loop.run_forever)
-        thread.start()
-        self.callback(self._loop.close)
-        self.callback(thread.join)
-        self.callback(self._loop.call_soon_threadsafe, self._loop.stop)
-        self.operator = self.wait(self._open())
-        self.callback(self.stop_operator)
-
-    def wait(self, work):
-        return asyncio.run_coroutine_threadsafe(work, self._loop).result(PATIENCE)
-
-    async def _open(self):
-        return await Operator(self.home / "operator", bind="127.0.0.1:0").__aenter__()
-
-    def stop_operator(self):
-        self.wait(self.operator.__aexit__())
-
-    def join(self, name, directory=None):
-        async def work():
-            state = StateDir(directory or self.home / name)
-            token = self.operator.invite()
-            return await join(state, token, UdpNetwork(), name=name, host="127.0.0.1")
-
-        return self.wait(work()).identity
-
-    def publish(self, member, name, *flags):
-        record = self.home / f"{member}-{name}.jsonl"
-        own = ("--joined", member, "--bind", "127.0.0.1:0", *flags)
-        server = (*SERVER, "--only", "echo", "--record", record)
-        argv = self.cli.argv("wrap", name, *own, "--", *server)
-        provider = Provider(self.cli, argv, record.with_suffix(".log"), record)
-        self.callback(provider.close)
-        return provider.await_ready()
-
-    def host(self, member, *flags):
-        own = ("--joined", member, "--bind", "127.0.0.1:0", "--pin-store", self.pins.path)
-        argv = self.cli.argv("mcp", "serve", *own, *flags)
-        host = Host(self.cli, argv, self.home / f"{next(self._numbers)}.log")
-        self.callback(host.close)
-        host.initialize()
-        return host
-
-    def run(self, *words):
-        return self.cli.run(*words, "--bind", "127.0.0.1:0")
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +28,7 @@ def test_a_member_calls_by_name_with_no_flags(team):
     search = team.run("cap", "search")
     assert search.err == ""
     assert [(row["cap_id"], row["service"], row["member"]) for row in search.json()] == [
-        (team.provider.cap("echo"), "my-clock", "maker")
+        (team.provider.cap("my-clock/echo"), "my-clock", "maker")
     ]
     refused = team.run("call", "private/echo", *HI)
     assert (refused.code, "no provider that admits" in refused.err) == (3, True)
@@ -99,7 +42,7 @@ def test_the_owner_sees_both_servers_and_the_operator_can_call_too(team):
 
 def test_a_pin_requested_by_name_holds_the_providers_key(team):
     host = team.host(team.default)
-    cap_id = team.provider.cap("echo")
+    cap_id = team.provider.cap("my-clock/echo")
     assert cap_id in text_of(host.call("net_request_pin", cap_id="my-clock/echo"))
     [pin] = json.loads(team.pins.path.read_text())["pins"]
     assert (pin["state"], pin["entity_id"]) == ("pending", team.maker.entity_id.hex())

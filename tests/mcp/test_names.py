@@ -9,7 +9,7 @@ import pytest
 from netmesh.base.cap_id import ToolKey
 from netmesh.contracts.announcement import parse_service_name
 from netmesh.contracts.names import server_name
-from netmesh.store.pins import PinStore
+from netmesh.store.pins import Meaning, Pin, PinStore
 from tests.support.managed import managed
 from tests.support.mcp_mesh import agent, shop
 
@@ -65,7 +65,7 @@ async def test_a_pin_by_name_holds_the_key_even_if_the_name_is_given_away(site):
     name = (await user.pinned())["time/now"]
     assert await user.call(name) == "first:time"
     key = ToolKey(first.mesh.identity.entity_id, "time", "now")
-    assert user.pins.entries() == {"time/now": ("approved", key)}
+    assert user.pins.entries() == {"time/now": Pin("approved", key, "first")}
 
     await first.mesh.__aexit__()
     second = await shop(site, "second", "time", "now")
@@ -79,8 +79,8 @@ async def test_a_pin_by_name_holds_the_key_even_if_the_name_is_given_away(site):
 async def test_a_pin_with_another_key_for_the_same_id_is_refused(site):
     await site.operator()
     provider = await shop(site, "m", "time", "now")
-    user, cap_id = await agent(site), f"{provider.node_id}/now"
-    user.pins.request(cap_id, ToolKey(bytes(32), "time", "now"))
+    user, cap_id = await agent(site), f"{provider.node_id}/time/now"
+    user.pins.request(cap_id, Meaning(ToolKey(bytes(32), "time", "now")))
     user.pins.approve(cap_id)
     assert "another provider's key" in await user.invoke(cap_id)
     assert not provider.runs
@@ -97,14 +97,14 @@ async def test_two_servers_with_one_tool_id_stay_apart(site):
 
     await provider.publish("b", "find", "only")
     await asyncio.sleep(NEWS)
-    assert await user.ids() == [f"{node}/a/find", f"{node}/b/find", f"{node}/only"]
+    assert await user.ids() == [f"{node}/a/find", f"{node}/b/find", f"{node}/b/only"]
     assert f"{node}/a/find, {node}/b/find" in await user.invoke(f"{node}/find")
     assert [await user.call(name), await user.invoke(f"{node}/a/find")] == ["m:a"] * 2
     assert "approval" in await user.invoke("b/find")
 
     await provider.publish("a")
     await asyncio.sleep(NEWS)
-    assert "another server" in await user.invoke(f"{node}/find")
+    assert f"pin approve {node}/b/find" in await user.invoke(f"{node}/find")
     assert "did not run" in await user.call(name)
     assert provider.runs == {"a": 2}
     user.pins.approve(f"{node}/b/find")
@@ -120,9 +120,29 @@ async def test_a_tool_id_that_looks_like_another_servers_tool_stays_apart(site):
     assert await user.invoke(f"{node}/a/b") == "m:x"
     await provider.publish("a", "b")
     await asyncio.sleep(NEWS)
-    assert await user.ids() == [f"{node}/b", f"{node}/x/a/b"]
+    assert await user.ids() == [f"{node}/a/b", f"{node}/x/a/b"]
     assert "approval" in await user.invoke(f"{node}/a/b")
     assert await user.invoke(f"{node}/x/a/b") == "m:x"
+
+
+@managed
+async def test_consent_to_an_id_that_was_shown_stays_with_its_server(site, caplog):
+    await site.operator()
+    provider = await shop(site, "m", "notes", "delete")
+    short, full = f"{provider.node_id}/delete", f"{provider.node_id}/notes/delete"
+    user = await agent(site)
+    assert await user.ids() == await user.ids(short) == [full]
+    assert json.loads(await user.call("net_describe_capability", cap_id=short))["cap_id"] == full
+    assert f"pin approve {full}" in await user.invoke(short)
+    assert short in user.view.resolved
+    assert await (await agent(site, short)).invoke(short) == "m:notes"
+    assert f"in this run it means {full}" in caplog.text
+
+    await provider.publish("notes")
+    await provider.publish("proddb", "delete")
+    await asyncio.sleep(NEWS)
+    assert "approval" in await (await agent(site, full)).invoke(short)
+    assert provider.runs == {"notes": 1}
 
 
 @pytest.mark.parametrize("form", ["{}/getWeather", "{}/sky/getWeather", "sky/getWeather"])

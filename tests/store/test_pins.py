@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from netmesh.base.cap_id import ToolKey
 from netmesh.base.errors import NetMeshError, UsageError
-from netmesh.store.pins import MAX_PENDING, MAX_REQUESTED_ID, PinStore
+from netmesh.store.pins import MAX_PENDING, MAX_REQUESTED_ID, Meaning, Pin, PinStore
 
 
 @pytest.fixture
@@ -28,14 +28,34 @@ def test_a_pins_life(store):
 
 def test_a_pin_keeps_its_first_key_until_it_is_rejected(store):
     first, second = (ToolKey(bytes([n] * 32), "time", "now") for n in (1, 2))
-    store.request("time/now", first)
+    store.request("time/now", Meaning(first))
     store.approve("time/now")
-    store.request("time/now", second)
-    store.bind({"time/now": second, "never/pinned": second})
-    assert store.entries() == {"time/now": ("approved", first)}
+    store.request("time/now", Meaning(second))
+    store.bind({"time/now": Meaning(second), "never/pinned": Meaning(second)})
+    assert store.entries() == {"time/now": Pin("approved", first)}
     store.reject("time/now")
     store.approve("time/now")
-    assert store.entries() == {"time/now": ("approved", None)}
+    assert store.entries() == {"time/now": Pin("approved", None)}
+
+
+def test_a_pin_of_one_mesh_is_bound_and_approved_in_no_other(store):
+    work, home, key = bytes([1] * 32), bytes([2] * 32), ToolKey(bytes(32), "time", "now")
+    store.approve("time/now", Meaning(issuer=work))
+    for issuer in (home, None):
+        store.bind({"time/now": Meaning(key, "m", issuer)})
+        store.request("time/now", Meaning(key, "m", issuer))
+    with pytest.raises(UsageError, match="another mesh"):
+        store.approve("time/now", Meaning(key, "m", home))
+    assert store.entries() == {"time/now": Pin("approved", None, issuer=work)}
+    store.bind({"time/now": Meaning(key, "m", work)})
+    assert store.entries() == {"time/now": Pin("approved", key, "m")}
+
+
+def test_a_pin_by_node_id_also_binds_with_a_direct_target(store):
+    key = ToolKey(bytes(32), "time", "now")
+    store.approve(key.short_id, Meaning(issuer=bytes(32)))
+    store.bind({key.short_id: Meaning(key)})
+    assert store.entries()[key.short_id].key == key
 
 
 def test_requests_are_bounded_and_approvals_are_not(store):

@@ -35,12 +35,13 @@ def serve(
         return plan
     from netmesh.cli.consumer import open_client
     from netmesh.cli.runner import Session, run
-    from netmesh.mcp.consent import Consent
+    from netmesh.mcp.consent import Consent, Home
     from netmesh.mcp.stdio import serve_stdio
     from netmesh.mcp.toolbox import Toolbox
     from netmesh.store.pins import PinStore
 
-    consent = Consent(PinStore(Place.chosen(pin_store, paths.pin_store()).path), allowed)
+    pins = PinStore(Place.chosen(pin_store, paths.pin_store()).path)
+    consent = Consent(pins, allowed, Home(joined.issuer, joined.directory) if joined else None)
 
     async def body(session: Session) -> None:
         async with open_client(session) as client:
