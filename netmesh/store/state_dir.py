@@ -4,6 +4,7 @@ node/identity.toml    the node's key        node/psk, node/issuer.toml    an ope
 join/membership.json  its `Standing`        ledger/                       an operator's ledger
 removals.json  names.json  providers.json   endpoints/                    ports, and their locks
 node/enrollment.json  where an operator's issuer key and ledger are, if not here
+servers/              a lock and a keyed digest for each MCP server that is running
 """
 
 import contextlib
