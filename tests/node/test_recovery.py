@@ -121,6 +121,7 @@ async def test_a_call_outlasts_a_nat_that_forgets(world):
     peer = await world.start(consumer=world.net.host("192.168.0.2", behind=nat))
     call = asyncio.create_task(peer.call("sleep", b"1"))
     await world.until(lambda: world.runs)
+    await asyncio.sleep(0.1)  # All is acknowledged, so the reply is the first to meet the loss.
     nat.forget()
     assert await asyncio.wait_for(call, 5) == b"1"
     assert world.net.counts["unreachable"]
