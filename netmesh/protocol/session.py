@@ -8,7 +8,7 @@ REKEY_AFTER_RECORDS = 2**22
 _EXPIRY_FACTOR = 2
 """Keys die at this multiple of their rekeying point. 2**23 records is RFC 9001's AES-GCM limit."""
 _SHORTEST_USE = 1.0
-_EARLIEST_RENEWAL = 0.25
+_EARLIEST_RENEWAL = 0.5
 """The share of their use that keys may forgo."""
 
 
