@@ -31,7 +31,8 @@ from netmesh.transport.pipes import PipeUser
 
 log = logging.getLogger(__name__)
 
-_SAVE_INTERVAL = 2.0
+_SAVE_PAUSE_PER_ENTRY = 0.002
+"""A short list is saved as it changes. A long one costs more to write, so changes gather."""
 
 
 class ManagedMesh(Mesh):
@@ -140,8 +141,8 @@ class ManagedMesh(Mesh):
         while True:
             changed = listing.changes.next
             self._save_providers(listing)
+            await asyncio.sleep(_SAVE_PAUSE_PER_ENTRY * len(listing.entries))
             await changed.wait()
-            await asyncio.sleep(_SAVE_INTERVAL)
 
     def _save_providers(self, listing: Listing) -> None:
         if listing.revision != self._saved_revision and not self.ended:

@@ -237,3 +237,12 @@ async def test_a_started_mesh_is_never_given_a_new_psk_unasked(site):
     with pytest.raises(UsageError, match="is missing"):
         await site.operator(operator.network)
     await site.operator(operator.network, psk=psk)
+
+
+@managed
+async def test_a_provider_just_found_is_known_to_a_new_process_without_the_operator(site):
+    operator = await site.operator()
+    await site.pair()
+    await site.crash(operator)
+    sibling = await site.open("consumer", site.consumer.network)
+    assert await (await sibling.find("echo")).call("echo", b"saved") == b"saved"
