@@ -76,7 +76,7 @@ def test_members_keep_calling_while_the_operator_is_down_and_heal_when_it_return
 
     ready(site.node.restart())
     until(lambda: all(each["online"] for each in site.members().values()), what="members")
-    assert is_attached()
+    until(is_attached, what="the provider to attach")
     site.join(newcomer)
     echo(newcomer, provider.echo, "from a new member")
     assert provider.messages() == [
