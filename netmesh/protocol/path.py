@@ -32,10 +32,6 @@ class Path:
         self._token = b""
         self._challenged_at = -inf
 
-    @property
-    def is_relayed(self) -> bool:
-        return type(self.address) is Via
-
     def challenge(self, address: Address, now: float) -> bytes | None:
         """The peer's newest record came from elsewhere. Return a token to send there, if due.
 

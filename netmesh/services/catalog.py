@@ -13,6 +13,7 @@ from typing import NamedTuple
 import msgspec
 
 from netmesh.base import ids
+from netmesh.base.changes import Changes
 from netmesh.base.limits import KIB, MIB
 from netmesh.contracts.tool import ContractError, Tool, encode_tool
 from netmesh.rpc.access import Access, Caller
@@ -71,7 +72,7 @@ class Catalog:
         self._entries: dict[str, msgspec.Raw] = {}
         self._size = 0
         self._ready = asyncio.Event()
-        self._changed = asyncio.Event()
+        self._changes = Changes()
         gate.unready = "the provider is starting"
         access = _CatalogAccess(access.public, access.allowed)
         gate.serve_stream(CATALOG_SERVICE, self._push, access=access)
@@ -98,15 +99,14 @@ class Catalog:
             self._gate.unready = None
             self._ready.set()
         if leaving or offered:
-            self._changed.set()
-            self._changed = asyncio.Event()
+            self._changes.notify()
 
     async def _push(self, stream: Stream) -> None:
         caller = current_caller()
         shown: list[msgspec.Raw] | None = None
         await self._ready.wait()
         while True:
-            changed = self._changed
+            changed = self._changes.next
             visible = [
                 raw for name, raw in self._entries.items() if self._gate.admits(name, caller)
             ]
