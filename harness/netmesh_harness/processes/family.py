@@ -1,6 +1,7 @@
 """The processes of one host. They are noted in a file, so that a later run can end them."""
 
 import contextlib
+import signal
 from pathlib import Path
 
 import psutil
@@ -68,9 +69,11 @@ class Family:
     def kill(self) -> None:
         def none_left() -> bool:
             members = self.members()
-            for process in members:
-                with contextlib.suppress(psutil.NoSuchProcess):
-                    process.kill()
+            # Stopped first, or a parent could see its child die and exit by itself.
+            for number in (signal.SIGSTOP, signal.SIGKILL):
+                for process in members:
+                    with contextlib.suppress(psutil.NoSuchProcess):
+                        process.send_signal(number)
             return not members
 
         until(none_left, what="killed processes to end")
