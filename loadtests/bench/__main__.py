@@ -5,7 +5,9 @@ Exits 1 if one of our own calls fails or is wrong. A missed target is printed, a
 
 import argparse
 import contextlib
+import importlib
 import os
+import pkgutil
 import shutil
 import signal
 import sys
@@ -14,42 +16,17 @@ from collections.abc import Iterator
 from pathlib import Path
 from time import perf_counter
 
-from loadtests.bench import keys, machine, network
+from loadtests.bench import keys, machine, network, sections
 from loadtests.bench.processes import ChildError, output_of
-from loadtests.bench.sections import (
-    footprint,
-    loss,
-    mcp,
-    members,
-    mesh,
-    metrics,
-    registrations,
-    relayed,
-    rpc,
-    scale,
-)
 from loadtests.bench.trials import Bench
 
 _SECTIONS = {
-    "rpc": rpc,
-    "mcp": mcp,
-    "loss": loss,
-    "scale": scale,
-    "metrics": metrics,
-    "footprint": footprint,
-    "relayed": relayed,
-    "registrations": registrations,
-    "members": members,
-    "mesh": mesh,
+    module.name: importlib.import_module(f"{sections.__name__}.{module.name}")
+    for module in pkgutil.iter_modules(sections.__path__)
 }
 
 _PACKAGES = {"ip": "iproute2", "openssl": "openssl"}
 """Programs that every run needs, with their Debian packages."""
-_SECTION_PACKAGES = {
-    "rpc": {"nats-server": "nats-server"},
-    "loss": {"nft": "nftables", "ethtool": "ethtool"},
-    "relayed": {"nft": "nftables"},
-}
 
 
 def _parse() -> argparse.Namespace:
@@ -64,10 +41,10 @@ def _parse() -> argparse.Namespace:
     return arguments
 
 
-def _check_setup(bench: Bench, sections: list[str]) -> None:
+def _check_setup(bench: Bench, chosen: list[str]) -> None:
     needed = _PACKAGES.copy()
-    for section in sections:
-        needed |= _SECTION_PACKAGES.get(section, {})
+    for section in chosen:
+        needed |= getattr(_SECTIONS[section], "PACKAGES", {})
     if missing := [package for program, package in needed.items() if not shutil.which(program)]:
         sys.exit(f"bench: programs are missing; run `apt-get install {' '.join(missing)}`")
     if not network.is_untouched():
@@ -86,13 +63,13 @@ def _scratch_home() -> Iterator[None]:
         yield
 
 
-def _run(bench: Bench, sections: list[str]) -> None:
-    _check_setup(bench, sections)
+def _run(bench: Bench, chosen: list[str]) -> None:
+    _check_setup(bench, chosen)
     network.raise_loopback()
     with _scratch_home():
         keys.create()
         machine.describe(bench)
-        for name in sections:
+        for name in chosen:
             began = perf_counter()
             try:
                 _SECTIONS[name].run(bench)

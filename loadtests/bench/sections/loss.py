@@ -6,6 +6,8 @@ from loadtests.bench import network, report
 from loadtests.bench.trials import GRPC, NETMESH, Bench, Outcome, Trial
 from loadtests.bench.workload import Workload
 
+PACKAGES = {"nft": "nftables", "ethtool": "ethtool"}
+
 _WORKLOAD = Workload(16)
 _SECONDS, _GRACE = 1.5, 5
 

@@ -8,6 +8,8 @@ from loadtests.bench.comparison import Measure
 from loadtests.bench.trials import Bench, Contender, Outcome, Trial
 from loadtests.bench.workload import MB, Workload
 
+PACKAGES = {"nft": "nftables"}
+
 _REQUIRED = 0.4
 _BULK = Workload(4, reply_size=MB)
 _MEASURES = [

@@ -5,6 +5,8 @@ from loadtests.bench.comparison import Measure
 from loadtests.bench.trials import GRPC, NETMESH, Bench, Contender, Trial
 from loadtests.bench.workload import MB, Workload
 
+PACKAGES = {"nats-server": "nats-server"}
+
 _MANY, _ONE, _BULK = _ALL = Workload(64), Workload(1), Workload(4, reply_size=MB)
 
 _MEASURES = [
