@@ -16,6 +16,11 @@ from netmesh.contracts.names import TOOL_ID_PATTERN
 MAX_TOOL_BYTES = MIB
 MAX_DEPTH = 64
 
+NATIVE = "native"
+"""The tier whose request is its arguments as JSON, and whose reply is its result as JSON."""
+MCP_BRIDGE = "mcp_bridge"
+"""The tier whose request is `{"arguments": ...}`, and whose reply is an MCP tool result."""
+
 JsonObject = dict[str, Any]
 CredentialStatus = Literal["unknown", "credentialed", "none"]
 Substitutability = Literal["provider_local", "provider_equivalent"]
@@ -40,6 +45,12 @@ class Tool(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     description: str | None = None
     credential_status: CredentialStatus = "unknown"
     substitutability: Substitutability = "provider_local"
+    streaming: bool = False
+    """It answers with any number of items, each of which `output_schema` describes."""
+    stateless: bool = False
+    estimated_time_ms: Annotated[int, msgspec.Meta(ge=0)] = 0
+    tags: tuple[str, ...] = ()
+    requires: tuple[str, ...] = ()
     extra: JsonObject = {}
     """The rest of an MCP definition, untouched: annotations, icons and fields yet to come."""
 

@@ -8,9 +8,8 @@ from collections.abc import Callable
 from netmesh.base.errors import ExitCode, NetMeshError, SdkError, UsageError
 from netmesh.base.ids import format_id
 from netmesh.contracts.arguments import argument_problem
-from netmesh.contracts.tool import JsonObject
+from netmesh.contracts.tool import MCP_BRIDGE, JsonObject
 from netmesh.mcp import payloads
-from netmesh.mcp.definitions import MCP_BRIDGE
 from netmesh.mcp.jsonrpc import Fields, Malformed
 from netmesh.rpc.errors import RpcError
 from netmesh.services.catalog_feed import DENIALS

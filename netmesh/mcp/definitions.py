@@ -13,6 +13,7 @@ from msgspec import Raw
 
 from netmesh.contracts.names import tool_id
 from netmesh.contracts.tool import (
+    MCP_BRIDGE,
     ContractError,
     CredentialStatus,
     JsonObject,
@@ -24,8 +25,6 @@ from netmesh.contracts.tool import (
 )
 from netmesh.mcp import jsonrpc
 from netmesh.mcp.jsonrpc import Malformed
-
-MCP_BRIDGE = "mcp_bridge"
 
 _SECRET_NAME = re.compile(r"TOKEN|KEY|SECRET|PASSW|AUTH|CREDENTIAL", re.IGNORECASE)
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
