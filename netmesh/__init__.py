@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from netmesh.base.errors import NetMeshError as NetMeshError
     from netmesh.base.errors import NotAMember as NotAMember
     from netmesh.base.errors import UsageError as UsageError
+    from netmesh.contracts.functions import tool as tool
+    from netmesh.contracts.tool import Tool as Tool
     from netmesh.crypto.identity import Identity as Identity
     from netmesh.node.blocking import BlockingMesh as BlockingMesh
     from netmesh.node.blocking import BlockingPeer as BlockingPeer
@@ -23,8 +25,10 @@ if TYPE_CHECKING:
     from netmesh.rpc.errors import RpcError as RpcError
     from netmesh.rpc.peer import Peer as Peer
     from netmesh.rpc.stream import Stream as Stream
+    from netmesh.services.catalog_view import UnknownCapability as UnknownCapability
     from netmesh.services.names import UnknownService as UnknownService
     from netmesh.services.roster import Provider as Provider
+    from netmesh.services.tool_calls import Tools as Tools
     from netmesh.store.identity_file import load_identity as load_identity
     from netmesh.store.psk_file import load_psk as load_psk
     from netmesh.transport.contact import Contact as Contact
@@ -48,11 +52,15 @@ else:
         "RpcError": "rpc.errors",
         "Status": "wire.status",
         "Stream": "rpc.stream",
+        "Tool": "contracts.tool",
+        "Tools": "services.tool_calls",
+        "UnknownCapability": "services.catalog_view",
         "UnknownService": "services.names",
         "UsageError": "base.errors",
         "current_caller": "rpc.context",
         "load_identity": "store.identity_file",
         "load_psk": "store.psk_file",
+        "tool": "contracts.functions",
     }
     __all__ = list(_HOMES)
 

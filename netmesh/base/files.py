@@ -9,7 +9,7 @@ import fcntl
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -36,7 +36,9 @@ def read_bounded(file: BinaryIO, path: Path, limit: int) -> bytes:
     return data
 
 
-def write(path: Path, data: bytes, *, mode: int = PRIVATE, replace: bool = True) -> None:
+def write(
+    path: Path, data: bytes | Iterable[bytes], *, mode: int = PRIVATE, replace: bool = True
+) -> None:
     """Write `data`. Without `replace`, raise `FileExistsError` if the name is taken."""
     if replace and path.exists() and not path.is_file():
         raise _not_regular(path)
@@ -45,7 +47,7 @@ def write(path: Path, data: bytes, *, mode: int = PRIVATE, replace: bool = True)
     staged = target.parent / f".{os.urandom(8).hex()}.tmp"
     try:
         with os.fdopen(os.open(staged, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
-            file.write(data)
+            file.writelines([data] if isinstance(data, bytes) else data)
             file.flush()
             os.fsync(file.fileno())
         if replace:

@@ -36,3 +36,7 @@ def pin_store() -> Path:
 
 def revocation_store() -> Path:
     return platformdirs.user_data_path(_APP) / "delegation-revocations.json"
+
+
+def netdb() -> Path:
+    return platformdirs.user_data_path(_APP) / "netdb"

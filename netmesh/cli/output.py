@@ -4,7 +4,8 @@ import json
 import logging
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TextIO
 
 from netmesh.base.text import printable
 
@@ -18,6 +19,8 @@ class Output:
     format: str | None = None
     """None picks by whether stdout is a terminal."""
     color: bool = True
+    stdout: TextIO | None = field(default_factory=lambda: sys.stdout)
+    """Kept, because `sys.stdout` is turned away from here while a user's code runs."""
 
     def show(self, value: object, *, human: object = None) -> None:
         """Print a command's result. `human`, if given, stands in for it in `table` and `text`."""
@@ -31,11 +34,11 @@ class Output:
 
     def write(self, text: str) -> None:
         """Print text that has one form only, such as a script. It must not be a stranger's."""
-        if sys.stdout is None:
+        if self.stdout is None:
             raise OutputClosed
         try:
-            sys.stdout.buffer.write(f"{text}\n".encode() if text else b"")
-            sys.stdout.buffer.flush()
+            self.stdout.buffer.write(f"{text}\n".encode() if text else b"")
+            self.stdout.buffer.flush()
         except BrokenPipeError:
             raise OutputClosed from None
 
@@ -86,4 +89,4 @@ def _to_yaml(value: object, stream: bool) -> str:
 
 
 def _on_terminal() -> bool:
-    return sys.stdout is not None and sys.stdout.isatty()
+    return sys.__stdout__ is not None and sys.__stdout__.isatty()

@@ -4,6 +4,7 @@ A descriptor that came through `decode_tool` is bounded in size and depth, has a
 in a shell, and has an input schema whose top level any MCP host can read.
 """
 
+from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -29,6 +30,14 @@ _Word = Annotated[str, msgspec.Meta(pattern=r"\A[a-z_]{1,32}\Z")]
 
 class ContractError(SdkError):
     """A tool's description cannot be used."""
+
+
+@dataclass(frozen=True)
+class Traits:
+    """What the operator declares about all of one server's tools."""
+
+    credential_status: CredentialStatus = "unknown"
+    substitutability: Substitutability = "provider_local"
 
 
 class Tool(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from netmesh.base.errors import ExitCode, NetMeshError, SdkError, UsageError
 from netmesh.base.ids import format_id
 from netmesh.contracts.arguments import argument_problem
-from netmesh.contracts.tool import MCP_BRIDGE, JsonObject
-from netmesh.mcp import payloads
+from netmesh.contracts.tool import MCP_BRIDGE, NATIVE, JsonObject
+from netmesh.mcp import native_calls, payloads
 from netmesh.mcp.jsonrpc import Fields, Malformed
 from netmesh.rpc.errors import RpcError
 from netmesh.services.catalog_feed import DENIALS
@@ -49,12 +49,14 @@ class Client:
         try:
             capability = self.view.resolved.get(cap_id) or await self.view.find(cap_id)
             tool = capability.tool
-            if tool.compat_tier != MCP_BRIDGE:
+            if tool.compat_tier not in (MCP_BRIDGE, NATIVE):
                 raise SdkError(f"this version cannot call tools of the kind {tool.compat_tier}")
             if problem := argument_problem(tool.input_schema, arguments):
                 raise UsageError(f"the argument {problem}")
             require_consent(capability)
             sent = True
+            if tool.compat_tier == NATIVE:
+                return await native_calls.call(capability, arguments)
             reply = await capability.peer.call(tool.service, payloads.encode_request(arguments))
             return payloads.decode_reply(reply)
         except Malformed as error:

@@ -5,7 +5,6 @@ A host rejects a whole list for one ill-formed entry, so each direction screens 
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -15,10 +14,9 @@ from netmesh.contracts.names import tool_id
 from netmesh.contracts.tool import (
     MCP_BRIDGE,
     ContractError,
-    CredentialStatus,
     JsonObject,
-    Substitutability,
     Tool,
+    Traits,
     decode_tool,
     encode_tool,
     object_schema_problem,
@@ -28,14 +26,6 @@ from netmesh.mcp.jsonrpc import Malformed
 
 _SECRET_NAME = re.compile(r"TOKEN|KEY|SECRET|PASSW|AUTH|CREDENTIAL", re.IGNORECASE)
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
-
-
-@dataclass(frozen=True)
-class Traits:
-    """What the operator declares about all of one server's tools."""
-
-    credential_status: CredentialStatus = "unknown"
-    substitutability: Substitutability = "provider_local"
 
 
 def suggests_credentials(variable_names: Iterable[str]) -> bool:
@@ -120,7 +110,8 @@ def to_definition(tool: Tool, name: str, title: str) -> JsonObject:
         definition["description"] = tool.description
     # Hosts validate results against this schema, and refuse a tool whose dialect they lack.
     schema = tool.output_schema
-    if schema and not object_schema_problem(schema) and schema.get("$schema", _DIALECT) == _DIALECT:
+    is_plain = schema and not tool.streaming and not object_schema_problem(schema)
+    if schema and is_plain and schema.get("$schema", _DIALECT) == _DIALECT:
         definition["outputSchema"] = schema
     for key, value in tool.extra.items():
         if key not in _NOT_COPIED and _has_shape(value, _SHAPES.get(key, Any)):

@@ -8,12 +8,11 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from netmesh.base.background import background
 from netmesh.base.errors import NetMeshError
 from netmesh.contracts.tool import JsonObject
+from netmesh.mcp.native_publisher import NativePublisher, NativeService
 from netmesh.mcp.process import describe_exit
 from netmesh.mcp.publisher import Change, Publisher, Service
 from netmesh.mcp.services_file import BrokenService
 from netmesh.node.mesh import Mesh
-from netmesh.rpc.access import Access
-from netmesh.services.catalog import Catalog
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +32,7 @@ class _Hosted:
         self.row |= {"state": "failed", "tools": 0, "error": problem}
         self._tell("service_failed", error=problem)
 
-    async def run(self, publisher: Publisher) -> None:
+    async def run(self, publisher: Publisher | NativePublisher) -> None:
         def note_change(change: Change) -> None:
             self.row["tools"] = len(publisher.tools)
             self._tell("tools_changed", **change._asdict())
@@ -68,15 +67,22 @@ class HostedServices:
         return [dict(entry.row) for entry in self._entries]
 
 
+def publisher_of(mesh: Mesh, service: Service | NativeService) -> Publisher | NativePublisher:
+    mesh.catalog.open_to(service.access)
+    if isinstance(service, NativeService):
+        return NativePublisher(mesh, service)
+    return Publisher(mesh, mesh.catalog, service)
+
+
 @contextlib.asynccontextmanager
 async def host_services(
     mesh: Mesh,
-    services: Sequence[Service | BrokenService],
+    services: Sequence[Service | NativeService | BrokenService],
     on_event: Callable[[JsonObject], None],
 ) -> AsyncIterator[HostedServices]:
     """Start the servers without waiting for any. Leaving the block stops them all."""
     entries = [_Hosted(service.name, on_event) for service in services]
-    sound: dict[_Hosted, Service] = {}
+    sound: dict[_Hosted, Service | NativeService] = {}
     for entry, service in zip(entries, services, strict=True):
         if isinstance(service, BrokenService):
             entry.fail(service.problem)
@@ -86,19 +92,13 @@ async def host_services(
         yield HostedServices(entries)
 
 
-async def _run_all(mesh: Mesh, services: dict[_Hosted, Service]) -> None:
+async def _run_all(mesh: Mesh, services: dict[_Hosted, Service | NativeService]) -> None:
     if not services:
         return
-    policies = [service.access for service in services.values()]
-    anyone = Access(
-        any(each.public for each in policies),
-        frozenset().union(*(each.allowed for each in policies)),
-    )
-    catalog = Catalog(mesh.gate, anyone)
     async with asyncio.TaskGroup() as group:
         runs = [
-            group.create_task(entry.run(Publisher(mesh, catalog, service)))
+            group.create_task(entry.run(publisher_of(mesh, service)))
             for entry, service in services.items()
         ]
         await asyncio.wait(runs, timeout=FIRST_SERVER_WAIT)
-        catalog.update()
+        mesh.catalog.update()

@@ -11,10 +11,10 @@ from typing import NamedTuple
 from netmesh.base import ids
 from netmesh.base.background import background
 from netmesh.base.errors import SdkError
-from netmesh.contracts.tool import ContractError, Tool, encode_tool
+from netmesh.contracts.tool import ContractError, Tool, Traits, encode_tool
 from netmesh.mcp import payloads
 from netmesh.mcp.child import ChildExited, NotSent
-from netmesh.mcp.definitions import Traits, name_of, to_descriptor
+from netmesh.mcp.definitions import name_of, to_descriptor
 from netmesh.mcp.jsonrpc import JsonRpcError, Malformed
 from netmesh.mcp.name_claim import claim_name
 from netmesh.mcp.process import Command

@@ -17,7 +17,9 @@ from netmesh.base import ids, paths
 from netmesh.base.errors import UsageError
 from netmesh.base.secret_files import read_secret
 from netmesh.contracts.names import server_name
-from netmesh.mcp.definitions import Traits, suggests_credentials
+from netmesh.contracts.tool import Traits
+from netmesh.mcp.definitions import suggests_credentials
+from netmesh.mcp.native_publisher import NativeService
 from netmesh.mcp.process import Command
 from netmesh.mcp.publisher import Service
 from netmesh.rpc.access import Access
@@ -26,7 +28,7 @@ from netmesh.store.documents import Document
 log = logging.getLogger(__name__)
 
 _SECTION = "mcpServers"
-_KEYS = ("command", "args", "env", "allow", "type", "disabled", "enabled")
+_KEYS = ("command", "python", "args", "env", "allow", "type", "disabled", "enabled")
 _EXCLUDING = "exclude|disable|deny|denied|block|black|forbid|hid|ignore"
 _SELECTING = f"{_EXCLUDING}|include|enable|allow|white|only|filter"
 _TOOL_FILTER = re.compile(
@@ -47,7 +49,7 @@ class _Object(dict[str, Any]):
         self.repeated = [key for key, count in Counter(k for k, _ in pairs).items() if count > 1]
 
 
-def load_services(path: str | Path) -> list[Service | BrokenService]:
+def load_services(path: str | Path) -> list[Service | NativeService | BrokenService]:
     """The entries that are not disabled, in the file's order."""
     path = paths.expand(path)
     try:
@@ -55,7 +57,7 @@ def load_services(path: str | Path) -> list[Service | BrokenService]:
     except UsageError as error:
         data, exposure = read_secret(path, insecure_permissions=True), str(error)
     entries = _entries(Document(path, data, UsageError))
-    services: list[Service | BrokenService] = []
+    services: list[Service | NativeService | BrokenService] = []
     keys: dict[str, str] = {}
     for key, entry in entries.items():
         name = server_name(key)
@@ -66,7 +68,7 @@ def load_services(path: str | Path) -> list[Service | BrokenService]:
                 continue
             if keys.setdefault(name, key) != key:
                 raise UsageError(f"{key!r} would be published under the name of {keys[name]!r}")
-            services.append(_service(name, entry, exposure))
+            services.append(_service(name, entry, exposure, path.absolute().parent))
         except UsageError as error:
             services.append(BrokenService(name, str(error)))
     return services
@@ -112,7 +114,7 @@ def _check_unknown_key(name: str, key: str, value: object) -> None:
         log.warning("%s: ignoring the key %r", name, key[:60])
 
 
-def _service(name: str, entry: object, exposure: str | None) -> Service:
+def _service(name: str, entry: object, exposure: str | None, home: Path) -> Service | NativeService:
     if not isinstance(entry, _Object):
         raise UsageError('its entry must be an object with a "command"')
     if entry.repeated:
@@ -122,6 +124,13 @@ def _service(name: str, entry: object, exposure: str | None) -> Service:
     for key, value in entry.items():
         if key not in _KEYS:
             _check_unknown_key(name, key, value)
+    if "python" in entry:
+        if any(entry.get(key) for key in ("command", "args", "env")):
+            raise UsageError(
+                'a "python" entry runs inside the node, so it takes no "command", "args" or "env"'
+            )
+        source = _word(entry["python"], '"python"')
+        return NativeService(name, source, home, _access(entry.get("allow", [])), Traits())
     command = Command(_argv(entry), _env(entry.get("env")))
     if exposure and any(command.env.values()):
         raise UsageError(f'its "env" makes the file a secret, and {exposure}')

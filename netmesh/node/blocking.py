@@ -4,15 +4,13 @@ Any thread may call. Handlers are plain functions and run on worker threads.
 """
 
 import asyncio
-import contextvars
 import threading
 from collections.abc import Awaitable, Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
-from typing import Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from netmesh.base.address import HostPort
 from netmesh.base.loops import new_event_loop
@@ -24,9 +22,10 @@ from netmesh.rpc.peer import Peer
 from netmesh.rpc.stream import Stream
 from netmesh.transport.contact import Contact
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from netmesh.contracts.tool import Tool
 
-_WORKERS = 64
+T = TypeVar("T")
 
 
 class _LoopThread:
@@ -90,14 +89,6 @@ class _LoopThread:
             if self._accepting:
                 self._loop.call_soon_threadsafe(callback)
             return self._accepting
-
-
-def _contained(handler: Callable[[Any], T], argument: object) -> T:
-    """Run a handler, and keep from the event loop what would stop it or get lost in it."""
-    try:
-        return handler(argument)
-    except (SystemExit, KeyboardInterrupt, GeneratorExit, StopIteration) as error:
-        raise RuntimeError(f"the handler raised {type(error).__name__}") from error
 
 
 class BlockingStream:
@@ -188,8 +179,7 @@ class BlockingMesh:
 
     def __enter__(self) -> Self:
         with ExitStack() as cleanup:
-            self._workers = ThreadPoolExecutor(_WORKERS, "netmesh-handler")
-            cleanup.callback(self._workers.shutdown, cancel_futures=True)
+            cleanup.callback(self._mesh.workers.shutdown)
             self._running = thread = _LoopThread()
             cleanup.callback(thread.stop)
             thread.wait(self._mesh.__aenter__)
@@ -224,14 +214,14 @@ class BlockingMesh:
         self, name: str, handler: Callable[[bytes], bytes], *, access: Access = Access.OWNER
     ) -> None:
         """A handler that has started cannot be cancelled; its reply is then dropped."""
-        threaded = partial(self._on_worker, handler)
+        threaded = partial(self._mesh.workers.run, handler)
         self._thread.do(partial(self._mesh.serve, name, threaded, access=access))
 
     def serve_stream(
         self, name: str, handler: Callable[[BlockingStream], None], *, access: Access = Access.OWNER
     ) -> None:
         def threaded(stream: Stream) -> Awaitable[None]:
-            return self._on_worker(handler, BlockingStream(stream, self._thread))
+            return self._mesh.workers.run(handler, BlockingStream(stream, self._thread))
 
         self._thread.do(partial(self._mesh.serve_stream, name, threaded, access=access))
 
@@ -250,12 +240,29 @@ class BlockingMesh:
     def find(self, name: str) -> BlockingPeer:
         return BlockingPeer(self._thread.wait(partial(self._mesh.find, name)), self._thread)
 
+    def attach(self, directory: BlockingPeer) -> None:
+        self._thread.do(partial(self._mesh.attach, directory._peer))
+
+    def serve_tool(self, function: Callable[..., Any], **options: Any) -> "Tool":
+        return self._thread.do(partial(self._mesh.serve_tool, function, **options))
+
+    def serve_tools(self, source: object, **options: Any) -> list["Tool"]:
+        return self._thread.do(partial(self._mesh.serve_tools, source, **options))
+
+    def withdraw_tools(self, *tools: "Tool") -> None:
+        self._thread.do(partial(self._mesh.withdraw_tools, *tools))
+
+    def call(self, tool: str, arguments: object = None, *, timeout: float | None = None) -> Any:
+        return self._thread.wait(partial(self._mesh.call, tool, arguments, timeout=timeout))
+
+    def call_typed(
+        self, tool: str, arguments: object, response: type[T], *, timeout: float | None = None
+    ) -> T:
+        call = partial(self._mesh.call_typed, tool, arguments, response, timeout=timeout)
+        return self._thread.wait(call)
+
     @property
     def _thread(self) -> _LoopThread:
         if self._running is None:
             raise RuntimeError("the BlockingMesh is not open; use it inside `with`")
         return self._running
-
-    def _on_worker(self, handler: Callable[[Any], T], argument: object) -> Awaitable[T]:
-        run = partial(contextvars.copy_context().run, _contained, handler, argument)
-        return asyncio.get_running_loop().run_in_executor(self._workers, run)

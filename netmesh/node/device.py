@@ -85,7 +85,7 @@ class Device(ManagedMesh):
             changed, now = attachment.changes.next, clock()
             self._reload()
             # An operator that has taken the handshake is only busy, and a visit would add to that.
-            is_in_touch = attachment.is_attached or self._discovery().directory.path
+            is_in_touch = attachment.is_attached or self.require_discovery().directory.path
             detached_at = inf if is_in_touch else min(detached_at, now)
             renew_in = (self.grant.renew_at or inf) - self.network.wall_clock()
             wanted_at = min(now + renew_in, detached_at + _DETACHED_FOR)
@@ -132,7 +132,7 @@ class Device(ManagedMesh):
         network = self.network
         if self.attachment.is_attached:
             return await ask(
-                network, self._discovery().directory, RENEW, Knock(network.wall_clock())
+                network, self.require_discovery().directory, RENEW, Knock(network.wall_clock())
             )
         host = self._bind and self._bind.host
         return await visit(network, self.identity, self.standing.door, RENEW, host=host)

@@ -63,6 +63,10 @@ class ManagedMesh(Mesh):
         self._further_relays = relays
         self._saved_revision = 0
 
+    @property
+    def direct_provider(self) -> None:
+        """The operator lists its own tools like any other's."""
+
     def _choose_bind(self, cleanup: AsyncExitStack) -> HostPort | None:
         if not self._label:
             return self._bind
@@ -114,9 +118,9 @@ class ManagedMesh(Mesh):
         self._credentials.replace(member.transport_key, member.certificate)
         if self.admission.renew(member):
             driver.endpoint.expel(lambda _: True, "the mesh's PSK has changed", driver.clock())
-            self._discovery().directory.abandon_dial()
+            self.require_discovery().directory.abandon_dial()
         self._relays.use(standing.door, self.grant.relay_pass, self._further_relays)
-        self._discovery().directory.redirect(operator_contact(standing.door))
+        self.require_discovery().directory.redirect(operator_contact(standing.door))
 
     def _is_on_loopback(self, directory: Contact) -> bool:
         standing = self.standing

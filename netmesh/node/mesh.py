@@ -5,14 +5,16 @@ import logging
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from netmesh.authority.membership import Admission, Membership
 from netmesh.base.address import HostPort
 from netmesh.base.errors import NetMeshError, UsageError
+from netmesh.base.threads import Workers
 from netmesh.contracts.announcement import parse_service_name
+from netmesh.contracts.functions import functions_in
 from netmesh.crypto.identity import Identity
 from netmesh.protocol.handshake import Credentials
 from netmesh.rpc.access import Access
@@ -33,9 +35,14 @@ from netmesh.transport.udp import UdpNetwork
 if TYPE_CHECKING:
     from prometheus_client.metrics_core import Metric
 
+    from netmesh.contracts.tool import Tool
     from netmesh.node.device import Device
+    from netmesh.node.tool_desk import ToolDesk
+    from netmesh.services.catalog import Catalog
+    from netmesh.services.tool_calls import Tools
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -79,6 +86,8 @@ class Mesh:
         self.attachment = Attachment(self.identity)
         self.discovery: Discovery | None = None
         """Set once the node has a directory."""
+        self.workers = Workers()
+        """The threads of blocking handlers."""
         self.metrics_address = (
             HostPort.parse(metrics_addr, "the metrics address") if metrics_addr else None
         )
@@ -123,6 +132,7 @@ class Mesh:
         )
         meters = Meters() if self.metrics_address else None
         async with AsyncExitStack() as cleanup:
+            cleanup.callback(self.workers.shutdown, wait=False, cancel_futures=True)
             bind = self._choose_bind(cleanup)
             # Entered here so that it ends last: peers hear the goodbye through what it holds.
             services = await cleanup.enter_async_context(AsyncExitStack())
@@ -191,7 +201,7 @@ class Mesh:
 
         It stays announced, through any outage of the directory, until `unannounce`.
         """
-        self._discovery()
+        self.require_discovery()
         self.attachment.announce(name := parse_service_name(name), access, revision)
         try:
             await self.attachment.listed()
@@ -204,11 +214,68 @@ class Mesh:
 
     async def find(self, name: str) -> Peer:
         """The provider that announces `name` to this node. The first one found keeps the name."""
-        return await self._discovery().find(name)
+        return await self.require_discovery().find(name)
 
     def providers(self) -> AsyncIterator[list[Provider]]:
         """Yield the endpoints that announce something to this node, now and at each change."""
-        return self._discovery().follow()
+        return self.require_discovery().follow()
+
+    @cached_property
+    def catalog(self) -> "Catalog":
+        """Every tool of this endpoint, native or wrapped."""
+        from netmesh.services.catalog import Catalog
+
+        return Catalog(self.gate)
+
+    @cached_property
+    def tool_desk(self) -> "ToolDesk":
+        from netmesh.node.tool_desk import ToolDesk
+
+        return ToolDesk(self, self.workers)
+
+    @property
+    def direct_provider(self) -> Peer | None:
+        """A peer whose tools count although no directory lists them: the one attached to."""
+        return self.require_discovery().directory
+
+    def serve_tool(
+        self,
+        function: Callable[..., Any],
+        *,
+        name: str | None = None,
+        access: Access = Access.OWNER,
+        server: str | None = None,
+    ) -> "Tool":
+        """Publish an annotated function, as `SERVER/NAME`. `server` defaults to its module."""
+        return self.tool_desk.served.publish([function], access, server, name=name)[0]
+
+    def serve_tools(
+        self, source: object, *, access: Access = Access.OWNER, server: str | None = None
+    ) -> list["Tool"]:
+        """Publish a list of functions, or those of a module or object that are marked `@tool`."""
+        return self.tool_desk.served.publish(functions_in(source), access, server)
+
+    def withdraw_tools(self, *tools: "Tool") -> None:
+        self.tool_desk.served.withdraw(tools)
+
+    def tools(self, peer: Peer | None = None) -> "Tools":
+        """The tools of one peer, or else of every provider that the directory lists."""
+        return self.tool_desk.of(peer) if peer else self.tool_desk.listed
+
+    def call(
+        self, tool: str, arguments: object = None, *, timeout: float | None = None
+    ) -> Coroutine[Any, Any, Any]:
+        return self.tool_desk.listed.call(tool, arguments, timeout=timeout)
+
+    def call_typed(
+        self, tool: str, arguments: object, response: type[T], *, timeout: float | None = None
+    ) -> Coroutine[Any, Any, T]:
+        return self.tool_desk.listed.call_typed(tool, arguments, response, timeout=timeout)
+
+    def stream(
+        self, tool: str, arguments: object = None, item: Any = Any, *, timeout: float | None = None
+    ) -> AsyncIterator[Any]:
+        return self.tool_desk.listed.stream(tool, arguments, item, timeout=timeout)
 
     async def until_ended(self) -> None:
         """Wait until this node is removed, has left or is found to be a clone; then raise that."""
@@ -232,7 +299,7 @@ class Mesh:
         is_self = (directory.node_id, directory.address.port) == (own.node_id, own.address.port)
         return not is_self and any(p.is_loopback or p.is_wildcard for p in directory.places)
 
-    def _discovery(self) -> Discovery:
+    def require_discovery(self) -> Discovery:
         if self.discovery is None:
             raise UsageError("this node has no directory; call attach(peer), or use Mesh.joined")
         return self.discovery

@@ -88,6 +88,10 @@ class Access:
                 raise UsageError("a caller must be a 32-byte entity id or a 64-bit origin hash")
         return cls(allowed=frozenset(named))
 
+    def __or__(self, other: "Access") -> "Access":
+        """Whoever either admits."""
+        return Access(self.public or other.public, self.allowed | other.allowed)
+
     def admits(self, caller: Caller, owner: bytes) -> bool:
         return (
             self.public

@@ -8,7 +8,7 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -37,7 +37,8 @@ class Page(msgspec.Struct):
 
 class Offer(NamedTuple):
     tool: Tool
-    handler: Callable[[bytes], Awaitable[bytes]]
+    handler: Callable[[Any], Awaitable[Any]]
+    """For a stream if the tool is `streaming`, and otherwise for a call."""
     access: Access
 
 
@@ -66,16 +67,24 @@ class Catalog:
     is still starting is not taken for one without tools.
     """
 
-    def __init__(self, gate: Gate, access: Access) -> None:
-        """`access` says who may ask at all. It must admit the callers of every tool."""
+    def __init__(self, gate: Gate, access: Access = Access.OWNER) -> None:
         self._gate = gate
         self._entries: dict[str, msgspec.Raw] = {}
         self._size = 0
         self._ready = asyncio.Event()
         self._changes = Changes()
         gate.unready = "the provider is starting"
-        access = _CatalogAccess(access.public, access.allowed)
-        gate.serve_stream(CATALOG_SERVICE, self._push, access=access)
+        self._askers: Access | None = None
+        self.open_to(access)
+
+    def open_to(self, access: Access) -> None:
+        """Let these ask, even before there is a tool for them. The callers of any tool may."""
+        askers = access | (self._askers or access)
+        if askers != self._askers:
+            self._askers = askers
+            self._gate.withdraw(CATALOG_SERVICE)
+            warning = _CatalogAccess(askers.public, askers.allowed)
+            self._gate.serve_stream(CATALOG_SERVICE, self._push, access=warning)
 
     def update(self, offers: Iterable[Offer] = (), withdrawn: Iterable[Tool] = ()) -> None:
         """Withdraw some tools and add or replace others, as one change or not at all."""
@@ -92,7 +101,10 @@ class Catalog:
             self._gate.withdraw(name)
             del self._entries[name]
         for name, offer in offered.items():
-            self._gate.serve(name, offer.handler, access=offer.access)
+            serve = self._gate.serve_stream if offer.tool.streaming else self._gate.serve
+            serve(name, offer.handler, access=offer.access)
+        for access in {offer.access for offer in offered.values()}:
+            self.open_to(access)
         self._entries |= entries
         self._size = size
         if not self._ready.is_set():

@@ -118,12 +118,12 @@ class LiveFeed(Feed):
 
     def ask_again(self) -> None:
         """Cut short the pause after a failure."""
-        if self.failure and self.asked_at is None:
+        if self.failure and self.asked_at is None and not self.peer.is_closed:
             self.asked_at = self._clock()
             self._retry.set()
 
     async def run(self) -> None:
-        while True:
+        while not (self.failure and self.peer.is_closed):
             try:
                 self.entity_id = (await self.peer.link()).caller.entity_id
                 async with (
@@ -136,6 +136,7 @@ class LiveFeed(Feed):
                 self._fail(error)
             self._retry.clear()
             await wait_for_event(self._retry, self.retry_at - self._clock())
+        self._fail(self.failure)
 
 
 class ListedFeed(Feed):

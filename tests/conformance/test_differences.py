@@ -20,7 +20,7 @@ from tests.support.cli import PSK
 pytestmark = pytest.mark.conformance
 
 NEW_COMMANDS = {
-    *("call", "cap search", "cap forget", "doctor"),
+    *("serve", "call", "cap search", "cap forget", "doctor"),
     *("member ls", "member remove", "enrollment rotate-psk"),
 }
 NEW_FLAGS = {

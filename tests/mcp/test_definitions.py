@@ -7,8 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec import Raw
 
-from netmesh.contracts.tool import ContractError
-from netmesh.mcp.definitions import Traits, suggests_credentials, to_definition, to_descriptor
+from netmesh.contracts.tool import ContractError, Traits
+from netmesh.mcp.definitions import suggests_credentials, to_definition, to_descriptor
 from tests.support import json_values
 
 FULL = {

@@ -256,6 +256,14 @@ class Bridge(contextlib.ExitStack):
         self.callback(provider.close)
         return provider
 
+    def serve_functions(self, source, *flags):
+        """A running `net-mesh serve` that admits the consumer."""
+        allow = ("--allow", self.identity("consumer").entity_id.hex())
+        argv = self.cli.argv("serve", source, "--listen", *allow, *self.flags("provider"), *flags)
+        provider = Provider(self.cli, argv, self.home / f"{next(self._numbers)}.log", None)
+        self.callback(provider.close)
+        return provider
+
     def wrap(self, *flags, **options):
         return self.start_wrap(*flags, **options).await_ready()
 

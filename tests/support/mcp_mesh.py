@@ -9,10 +9,9 @@ from msgspec import Raw
 from netmesh import Access
 from netmesh.base.cap_id import CapId
 from netmesh.contracts.names import tool_id
-from netmesh.contracts.tool import Tool
+from netmesh.contracts.tool import MCP_BRIDGE, Tool
 from netmesh.mcp.client import Client
 from netmesh.mcp.consent import Consent
-from netmesh.mcp.definitions import MCP_BRIDGE
 from netmesh.mcp.toolbox import Toolbox
 from netmesh.services.catalog import Catalog, Offer
 from netmesh.services.catalog_view import watch_catalogs

@@ -44,6 +44,7 @@ COMMANDS = {
     "member remove": "member:remove",
     "peer ls": "peer:list_peers",
     "wrap": "wrap:wrap",
+    "serve": "wrap:serve",
     "call": "call:call",
     "cap search": "cap_search:search",
     "cap show": "cap:show",

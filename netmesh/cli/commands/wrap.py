@@ -1,6 +1,9 @@
-"""`net-mesh wrap`: publish the tools of a stdio MCP server."""
+"""`net-mesh wrap` and `serve`: publish the tools of a stdio MCP server, or Python functions."""
 
+import os
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from netmesh.base import ids
@@ -14,8 +17,10 @@ from netmesh.cli.target import plan_service
 
 if TYPE_CHECKING:
     from netmesh.cli.runner import Session
-    from netmesh.mcp.definitions import Traits
+    from netmesh.contracts.tool import Traits
+    from netmesh.mcp.native_publisher import NativePublisher, NativeService
     from netmesh.mcp.publisher import Publisher, Service
+    from netmesh.rpc.access import Access
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,12 @@ class ServerOptions(OptionGroup):
         bool, flag("--substitutable", "Declare that any provider of these tools would do.")
     ] = False
 
+    def variables(self) -> dict[str, str]:
+        return dict(map(_variable, self.env or ()))
+
+
+Listen = Annotated[bool, flag("--listen", "Start a first node instead of attaching to a peer.")]
+
 
 def wrap(
     invocation: Invocation,
@@ -50,17 +61,67 @@ def wrap(
     options: ServerOptions,
     target: TargetOptions,
     metrics: MetricsOptions,
-    listen: Annotated[
-        bool, flag("--listen", "Start a first node instead of attaching to a peer.")
-    ] = False,
+    listen: Listen = False,
 ) -> object:
     """Publish the tools of a stdio MCP server on the mesh.
 
     Only this node's own identity, and those admitted by --allow or --allow-members, can find or
     call them. The command runs until it is stopped or the server exits.
     """
+    env = options.variables()
+
+    def service(access: "Access", traits: "Traits") -> "Service":
+        from netmesh.contracts.names import server_name
+        from netmesh.mcp.process import Command
+        from netmesh.mcp.publisher import Service
+
+        return Service(server_name(name), Command(command, env), access, traits)
+
+    return _publish(invocation, name, service, options, target, metrics, listen)
+
+
+def serve(
+    invocation: Invocation,
+    source: Annotated[
+        str, argument("MODULE:OBJECT", "A module or .py file, and what in it holds the tools.")
+    ],
+    options: ServerOptions,
+    target: TargetOptions,
+    metrics: MetricsOptions,
+    name: Annotated[
+        str | None, option("--name", "NAME", "As in `call NAME/TOOL`. Default: the module's name.")
+    ] = None,
+    listen: Listen = False,
+) -> object:
+    """Publish Python functions on the mesh as typed tools.
+
+    OBJECT is a function, a list of them, or an object with methods marked @netmesh.tool. Without
+    it, the module's marked functions are published. They are owner-only until --allow or
+    --allow-members opens them.
+    """
+    label = name or source.partition(":")[0].strip().rpartition("/")[2].removesuffix(".py")
+
+    def service(access: "Access", traits: "Traits") -> "NativeService":
+        from netmesh.contracts.names import server_name
+        from netmesh.mcp.native_publisher import NativeService
+
+        os.environ.update(options.variables())
+        return NativeService(server_name(label), source, Path.cwd(), access, traits)
+
+    return _publish(invocation, label, service, options, target, metrics, listen)
+
+
+def _publish(
+    invocation: Invocation,
+    label: str,
+    make_service: Callable[["Access", "Traits"], "Service | NativeService"],
+    options: ServerOptions,
+    target: TargetOptions,
+    metrics: MetricsOptions,
+    listen: bool,
+) -> object:
     allowed = [ids.parse_principal(text, "--allow") for text in options.allow or ()]
-    env = dict(map(_variable, options.env or ()))
+    env = options.variables()
     if options.credentialed and options.no_credentials:
         raise UsageError("give --credentialed or --no-credentials, not both")
     joined = plan_joined(invocation, target, metrics, listen=listen)
@@ -69,18 +130,15 @@ def wrap(
         return plan
     from netmesh.cli.runner import run
     from netmesh.contracts.names import server_name
-    from netmesh.mcp.process import Command
-    from netmesh.mcp.publisher import Service
     from netmesh.rpc.access import Access
 
     access = Access.PUBLIC if options.allow_members else Access.allow(*allowed)
-    service = Service(server_name(name), Command(command, env), access, _traits(options, env))
-    wrapped = _Wrapped(name, service, allowed)
+    wrapped = _Wrapped(label, make_service(access, _traits(options, env)), allowed)
     return run(
         invocation,
         plan,
         lambda session: _serve(session, wrapped, invocation.output),
-        endpoint=server_name(f"wrap.{service.name}"),
+        endpoint=server_name(f"wrap.{wrapped.service.name}"),
     )
 
 
@@ -92,7 +150,8 @@ def _variable(text: str) -> tuple[str, str]:
 
 
 def _traits(options: ServerOptions, env: dict[str, str]) -> "Traits":
-    from netmesh.mcp.definitions import Traits, suggests_credentials
+    from netmesh.contracts.tool import Traits
+    from netmesh.mcp.definitions import suggests_credentials
 
     if options.no_credentials and not options.force:
         raise SdkError("--no-credentials is a claim that nothing checks; confirm it with --force")
@@ -106,20 +165,20 @@ def _traits(options: ServerOptions, env: dict[str, str]) -> "Traits":
 @dataclass(frozen=True)
 class _Wrapped:
     label: str
-    service: "Service"
+    service: "Service | NativeService"
     allowed: list[int | bytes]
 
 
 async def _serve(session: "Session", wrapped: _Wrapped, output: Output) -> None:
+    from netmesh.mcp.hosting import publisher_of
     from netmesh.mcp.process import describe_exit
-    from netmesh.mcp.publisher import Change, Publisher
-    from netmesh.services.catalog import Catalog
+    from netmesh.mcp.publisher import Change
 
     def report(change: Change) -> None:
         output.event({"event": "tools_changed", **change._asdict()})
 
     mesh, service = session.mesh, wrapped.service
-    publisher = Publisher(mesh, Catalog(mesh.gate, service.access), service)
+    publisher = publisher_of(mesh, service)
     if session.peer:
         mesh.attach(session.peer)
     async with publisher.running(report) as server:
@@ -132,7 +191,7 @@ async def _serve(session: "Session", wrapped: _Wrapped, output: Output) -> None:
 
 
 def _wrapped_event(
-    session: "Session", wrapped: _Wrapped, publisher: "Publisher"
+    session: "Session", wrapped: _Wrapped, publisher: "Publisher | NativePublisher"
 ) -> dict[str, object]:
     mesh, service = session.mesh, wrapped.service
     origins = (ids.origin_hash(one) if isinstance(one, bytes) else one for one in wrapped.allowed)

@@ -1,0 +1,41 @@
+"""The part of a node that serves and calls typed tools. It loads pydantic, so it is made late."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from netmesh.base.threads import Workers
+from netmesh.rpc.peer import Peer
+from netmesh.services.catalog_view import CatalogView
+from netmesh.services.native import NativeTools
+from netmesh.services.tool_calls import Tools
+from netmesh.services.tool_lookup import MeshLookup, PeerLookup
+
+if TYPE_CHECKING:
+    from netmesh.node.mesh import Mesh
+
+
+class ToolDesk:
+    def __init__(self, mesh: "Mesh", workers: Workers) -> None:
+        self._mesh = mesh
+        self._workers = workers
+        self._of_peers: dict[Peer, Tools] = {}
+
+    @cached_property
+    def served(self) -> NativeTools:
+        return NativeTools(self._mesh.catalog, self._mesh.attachment, self._workers)
+
+    @cached_property
+    def listed(self) -> Tools:
+        discovery = self._mesh.require_discovery()
+        view = CatalogView(discovery, self._mesh.direct_provider)
+        self._mesh.switchboard.start(view.follow())
+        lookup = MeshLookup(view, discovery.bindings)
+        return Tools(lookup.known, lookup.find)
+
+    def of(self, peer: Peer) -> Tools:
+        if peer not in self._of_peers:
+            lookup = PeerLookup(peer)
+            self._of_peers[peer] = Tools(lookup.known, lookup.find)
+            following = self._mesh.switchboard.start(lookup.feed.run())
+            following.add_done_callback(lambda _: self._of_peers.pop(peer))
+        return self._of_peers[peer]
