@@ -9,10 +9,11 @@ ARG BUILDER_IMAGE=${BASE_IMAGE}
 FROM ${BUILDER_IMAGE} AS dependencies
 ENV PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
 WORKDIR /src
-RUN python3 -m venv /opt/pip && python3 -m venv --without-pip /opt/netmesh/venv
-COPY images/install.sh images/requirements.py images/
+COPY images images
 COPY pyproject.toml constraints.txt ./
-RUN sh images/install.sh / runtime \
+RUN python3 -m venv /opt/pip && python3 -m venv --without-pip /opt/netmesh/venv \
+    && sh images/install.sh runtime --no-compile \
+    && /opt/netmesh/venv/bin/python -B images/slim \
     && python3 images/requirements.py build | /opt/pip/bin/pip install --requirement /dev/stdin
 
 
@@ -29,7 +30,11 @@ RUN sed -i '/^\[project.entry-points.pytest11]/,/^$/d' pyproject.toml \
 # What every image shares.
 FROM ${BASE_IMAGE} AS runtime
 # The base has no bytecode for the standard library, and a read-only root could never cache it.
-RUN python3 -m compileall -q -x '/(test|idlelib|tkinter|turtledemo|pydoc_data|site-packages)/' \
+# What a service is unlikely to import stays without.
+RUN tools='test|idlelib|tkinter|turtle|turtledemo|pydoc|pydoc_data|doctest|unittest|pdb|pickletools' \
+    && unused='_pyrepl|_pydecimal|_pydatetime|_pyio|curses|ensurepip|venv|imaplib|mailbox|xmlrpc' \
+    && python3 -m compileall -q -j 0 \
+        -x "/($tools|$unused|site-packages|encodings/(cp|iso|mac_)\w+)(/|\.py)" \
         "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')" \
     && groupadd --gid 10001 netmesh \
     && useradd --uid 10001 --gid 10001 --no-log-init --home-dir /var/lib/netmesh netmesh \
@@ -76,7 +81,7 @@ COPY --from=provider-server /opt/time /opt/time
 
 
 FROM dependencies AS loadtest-extra
-RUN sh images/install.sh /layer loadtest
+RUN sh images/install.sh loadtest --root /layer
 
 FROM runtime AS loadtest
 COPY --from=loadtest-extra /layer /

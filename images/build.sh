@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Build netmesh/NAME:latest for each NAME: a stage of the Dockerfile, or a directory of examples/.
-# The name `base` makes the offline base. images.mk runs this from the root of the repository.
+# The name `base` makes the offline base, and `chosen-base` gets and prints the base that builds use.
+# images.mk runs this from the root of the repository.
 set -euo pipefail
 
 OFFICIAL=$(sed -n 's/^ARG BASE_IMAGE=//p' images/Dockerfile)
@@ -23,7 +24,7 @@ obtain() {
 make_offline_base() {
     have "$OFFLINE" && return
     echo "images: making $OFFLINE" >&2
-    bash images/offline-base.sh "$OFFLINE"
+    bash images/offline-base.sh "$OFFLINE" >&2
 }
 
 choose_base() {
@@ -36,15 +37,20 @@ choose_base() {
     fi
 }
 
-prepare() {
+get_base() {
     base=$(choose_base)
     if [ "$base" = "$OFFLINE" ]; then
         make_offline_base
-        bash images/offline-builder.sh "$OFFLINE" "$OFFLINE_BUILDER"
-        options=(--network none --build-arg "BUILDER_IMAGE=$OFFLINE_BUILDER")
     else
         obtain "$base" || fail "cannot pull $base; check its name, or pass BASE_IMAGE=$OFFLINE"
-        options=()
+    fi
+}
+
+prepare() {
+    options=()
+    if [ "$base" = "$OFFLINE" ]; then
+        bash images/offline-builder.sh "$OFFLINE" "$OFFLINE_BUILDER"
+        options=(--network none --build-arg "BUILDER_IMAGE=$OFFLINE_BUILDER")
     fi
 }
 
@@ -72,6 +78,11 @@ flock 9
 
 if [ "$*" = base ]; then
     make_offline_base
+    exit
+fi
+get_base
+if [ "$*" = chosen-base ]; then
+    echo "$base"
     exit
 fi
 prepare

@@ -1,8 +1,7 @@
 #!/bin/sh
-# Install what the named groups add to the environment under the directory $1, for a stage to copy.
+# Install what the group $1 adds to the environment. Further arguments are pip's.
 set -eu
-root=$1
+python3 images/requirements.py "$1" >/tmp/requirements.txt
 shift
-python3 images/requirements.py "$@" >/tmp/requirements.txt
-exec /opt/pip/bin/pip --python /opt/netmesh/venv/bin/python install --root "$root" \
+exec /opt/pip/bin/pip --python /opt/netmesh/venv/bin/python install "$@" \
     --no-warn-script-location --constraint constraints.txt --requirement /tmp/requirements.txt

@@ -88,6 +88,11 @@ class Engine(ExitStack):
     def run(self, *args, options=(), image=NODE, network="none"):
         return run("docker", "run", *self._options(_name(), network), *options, image, *args)
 
+    def python(self, image, code):
+        """Return what the code leaves in `answer`."""
+        script = f"import json\n{code}\nprint(json.dumps(answer))"
+        return self.run("python", "-c", script, image=image).json()
+
     def start(self, *args, options=(), image=NODE):
         name = _name()
         docker("run", "--detach", *self._options(name, "none"), *options, image, *args)

@@ -10,11 +10,6 @@ from tests.images.engine import NODE, STATE, inspect
 pytestmark = [pytest.mark.containers, pytest.mark.timeout(func_only=True)]
 
 
-def python(engine, image, code):
-    script = f"import json\n{code}\nprint(json.dumps(answer))"
-    return engine.run("python", "-c", script, image=image).json()
-
-
 def test_a_command_needs_no_flags(engine, image):
     assert engine.run("version", image=image).json()["cli_version"] == version("netmesh")
     assert "wrap" in engine.run("--help", image=image).out
@@ -32,8 +27,7 @@ def test_labels_volumes_and_no_port(engine, image):
 
 
 def test_no_test_or_build_tools(engine, image):
-    found = python(
-        engine,
+    found = engine.python(
         image,
         """if True:
         import importlib.util, os, shutil
@@ -47,8 +41,7 @@ def test_no_test_or_build_tools(engine, image):
 
 
 def test_nothing_is_compiled_at_start(engine, image):
-    compiled = python(
-        engine,
+    compiled = engine.python(
         image,
         """if True:
         import sys
