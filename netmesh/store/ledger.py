@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from netmesh.authority.invitation import Invitation
 from netmesh.authority.issuer import OPERATOR_NAME
-from netmesh.base.errors import NetMeshError, NotAMember, SdkError, UsageError
+from netmesh.base.errors import NetMeshError, NotAMember, UsageError
+from netmesh.store.database import Database
 
 _MIGRATIONS = (
     (
@@ -29,7 +30,6 @@ _MIGRATIONS = (
         "CREATE UNIQUE INDEX names ON members (name) WHERE removed_at IS NULL",
     ),
 )
-"""A ledger's format version is the number of these that it has had."""
 
 PENDING, READY, ISSUED, DENIED = "pending_approval", "ready", "issued", "denied"
 REMOVED = (
@@ -83,11 +83,9 @@ class Ledger:
 
     def __init__(self, directory: Path, issuer: bytes) -> None:
         self.path = self.file_in(directory)
-        directory.mkdir(0o700, parents=True, exist_ok=True)
-        os.close(os.open(self.path, os.O_RDWR | os.O_CREAT, 0o600))
-        self._db = sqlite3.connect(self.path, isolation_level=None, timeout=5)
+        self._database = Database(self.path, "the ledger", _MIGRATIONS, patience=5)
         try:
-            self._open(issuer)
+            self._claim(issuer)
         except BaseException:
             self.close()
             raise
@@ -97,7 +95,7 @@ class Ledger:
         return directory / "ledger.sqlite3"
 
     def close(self) -> None:
-        self._db.close()
+        self._database.close()
 
     def add_offer(self, invitation: Invitation) -> None:
         each = invitation
@@ -204,16 +202,9 @@ class Ledger:
             )
             return self._serial(), frozenset(entity for (entity,) in rows)
 
-    def _open(self, issuer: bytes) -> None:
+    def _claim(self, issuer: bytes) -> None:
         with self._transaction() as db:
-            [(version,)] = db.execute("PRAGMA user_version")
-            if version > len(_MIGRATIONS):
-                raise SdkError(f"{self.path} has format version {version}; upgrade net-mesh")
-            for number, statements in enumerate(_MIGRATIONS[version:], version + 1):
-                for statement in (*statements, f"PRAGMA user_version = {number}"):
-                    db.execute(statement)
-            if not version:
-                db.execute("INSERT INTO mesh VALUES (?)", (issuer,))
+            db.execute("INSERT INTO mesh SELECT ? WHERE NOT EXISTS (SELECT 1 FROM mesh)", (issuer,))
             if db.execute("SELECT issuer FROM mesh").fetchone() != (issuer,):
                 raise UsageError(
                     f"{self.path} belongs to another issuer; pass its --issuer-identity"
@@ -221,12 +212,8 @@ class Ledger:
 
     @contextlib.contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        try:
-            with self._db:
-                self._db.execute("BEGIN IMMEDIATE")
-                yield self._db
-        except sqlite3.Error as error:
-            raise SdkError(f"the ledger {self.path} cannot be used: {error}") from None
+        with self._database.transaction() as self._db:
+            yield self._db
 
     def _offer(self, offer: bytes, claimant: bytes | None = None) -> Offer:
         row = self._db.execute("SELECT * FROM offers WHERE id = ?", (offer,)).fetchone()
