@@ -12,6 +12,8 @@ from netmesh.base.text import printable
 
 _TIMES = ("_at", "last_contact")
 """The endings of keys whose values are Unix seconds."""
+_FINE_TIMES = ("created_ns", "updated_ns")
+"""Keys whose values are Unix nanoseconds."""
 _NOTHING = "-"
 _UNBOUNDED_WIDTH = 100_000
 
@@ -86,8 +88,14 @@ def _cells(record: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]
             yield from _cells(value, f"{prefix}{key}.")
         else:
             if type(value) is int and str(key).endswith(_TIMES) and 0 < value < 2**33:
-                value = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(value))
+                value = _date(value)
+            elif type(value) is int and key in _FINE_TIMES:
+                key, value = key.removesuffix("_ns"), _date(value // 10**9)
             yield printable(f"{prefix}{key}"), _cell(value)
+
+
+def _date(seconds: int) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
 def _cell(value: object) -> str:

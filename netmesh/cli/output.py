@@ -4,10 +4,21 @@ import json
 import logging
 import re
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TextIO
 
 from netmesh.base.text import printable
+
+_BATCH_ITEMS, _BATCH_SIZE = 500, 1 << 20
+_LIST_SYNTAX = {
+    "json": ("[", ",", "\n]"),
+    "ndjson": ("[", ",", "]"),
+    "yaml": ("", "\n", ""),
+    "table": ("", "\n\n", ""),
+    "text": ("", "\n", ""),
+}
+"""What opens a list, parts its batches and closes it."""
 
 
 class OutputClosed(Exception):
@@ -23,9 +34,15 @@ class Output:
     """Kept, because `sys.stdout` is turned away from here while a user's code runs."""
 
     def show(self, value: object, *, human: object = None) -> None:
-        """Print a command's result. `human`, if given, stands in for it in `table` and `text`."""
+        """Print a command's result. `human`, if given, stands in for it in `table` and `text`.
+
+        An iterator prints as the list of its items would, but is never held whole.
+        """
         format = self.format or ("table" if _on_terminal() else "json")
-        self.write(self._render(format, value, human, stream=False))
+        if isinstance(value, Iterator):
+            self._show_each(format, value)
+        else:
+            self.write(self._render(format, value, human, stream=False))
 
     def event(self, value: object) -> None:
         """Print one item of a stream, at once."""
@@ -34,10 +51,27 @@ class Output:
 
     def write(self, text: str) -> None:
         """Print text that has one form only, such as a script. It must not be a stranger's."""
+        self._emit(f"{text}\n" if text else "")
+
+    def _show_each(self, format: str, items: Iterator[object]) -> None:
+        """Render a list for each batch and join them. A failure leaves a JSON array unclosed."""
+        opening, between, closing = _LIST_SYNTAX[format]
+        started = False
+        for batch in _batches(items):
+            text = self._render(format, batch, None, stream=False)
+            body = text.removeprefix(opening).removesuffix(closing)
+            self._emit((between if started else opening) + body)
+            started = True
+        if started:
+            self._emit(f"{closing}\n")
+        else:
+            self.show([])
+
+    def _emit(self, text: str) -> None:
         if self.stdout is None:
             raise OutputClosed
         try:
-            self.stdout.buffer.write(f"{text}\n".encode() if text else b"")
+            self.stdout.buffer.write(text.encode())
             self.stdout.buffer.flush()
         except BrokenPipeError:
             raise OutputClosed from None
@@ -68,6 +102,18 @@ def to_json(value: object, *, indent: bool = False) -> str:
     layout = (2, (",", ": ")) if indent else (None, (",", ":"))
     text = json.dumps(value, ensure_ascii=False, indent=layout[0], separators=layout[1])
     return re.sub(r"[^\n -~]+", _escape_unsafe, text)
+
+
+def _batches(items: Iterator[object]) -> Iterator[list[object]]:
+    batch, size = [], 0
+    for item in items:
+        batch.append(item)
+        size += len(str(item))
+        if len(batch) == _BATCH_ITEMS or size >= _BATCH_SIZE:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def _escape_unsafe(run: re.Match[str]) -> str:
