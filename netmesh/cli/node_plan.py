@@ -12,10 +12,12 @@ from netmesh.cli.invocation import Invocation
 from netmesh.cli.options import OptionGroup, flag, option
 from netmesh.cli.service_options import MetricsOptions
 from netmesh.cli.tokens import token_path
+from netmesh.cli.transfer_options import node_store, store_access
 from netmesh.cli.values import parse_seconds
 
 if TYPE_CHECKING:
     from netmesh.cli.psk import PskSource
+    from netmesh.rpc.access import Access
     from netmesh.store.state_dir import StateDir
 
 Role = Literal["operator", "device", "plain"]
@@ -92,6 +94,13 @@ class UpOptions(OptionGroup):
     services: Annotated[
         str | None, option("--services", "FILE", "Publish the servers of this mcpServers JSON.")
     ] = None
+    store_allow: Annotated[
+        list[str] | None,
+        option("--store-allow", "ORIGIN", "Let this entity_id receive from the node's store."),
+    ] = None
+    store_allow_members: Annotated[
+        bool, flag("--store-allow-members", "Let every member receive from the node's store.")
+    ] = False
 
 
 @dataclass(frozen=True)
@@ -113,6 +122,8 @@ class NodePlan:
     name: str | None
     services: Path | None
     metrics: HostPort | None
+    store: Path
+    store_access: "Access"
 
 
 def plan_node(
@@ -155,6 +166,8 @@ def plan_node(
         None if name is None else parse_member_name(name),
         optional_path(options.services),
         metrics.address(),
+        node_store(state.path),
+        store_access(options.store_allow, options.store_allow_members, "--store-allow"),
     )
 
 

@@ -14,6 +14,7 @@ from netmesh.base.changes import wait_for_event
 from netmesh.base.errors import ConnectError, NetMeshError
 from netmesh.cli.node_plan import NodePlan
 from netmesh.cli.node_start import be_own_directory, join_unattended, make_node
+from netmesh.cli.node_store import own_store
 from netmesh.cli.output import Output
 from netmesh.node import status
 from netmesh.node.control import NodeControl
@@ -99,6 +100,8 @@ class NodeRun:
             await be_own_directory(mesh)
         assert mesh.discovery
         mesh.discovery.watch()
+        store = own_store(mesh, self._plan.store, self._plan.store_access)
+        self._operations["serve_store"] = await parts.enter_async_context(store)
         if self._plan.port_mapping:
             from netmesh.node.port_mapping import mapped_ports
 

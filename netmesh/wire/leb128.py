@@ -38,6 +38,9 @@ class Reader:
 
     def number(self) -> int:
         start, number = self._offset, 0
+        if start < len(self._data) and (first := self._data[start]) < 0x80:
+            self._offset = start + 1
+            return first
         for index, byte in enumerate(self._data[start : start + 10]):
             number |= (byte & 0x7F) << 7 * index
             if byte < 0x80 and number <= MAX_NUMBER:

@@ -1,0 +1,1 @@
+"""Moving content between nodes: the holder of a store, and the receiver."""

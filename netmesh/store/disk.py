@@ -1,0 +1,71 @@
+"""What writers of many or large files need of a file system."""
+
+import errno
+import fcntl
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+@contextmanager
+def opened_directory(path: Path, flags: int = 0) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | flags)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def sync_file_system(descriptor: int) -> None:
+    """One flush, where an fsync of each of 10,000 files would take a minute."""
+    if sys.platform == "linux":
+        import ctypes
+
+        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    else:
+        os.sync()
+
+
+def write_behind(descriptor: int, offset: int, size: int, cached: int) -> None:
+    """Start writing this range out, and give up the cache of the `cached` bytes before it."""
+    if sys.platform == "linux":
+        start = max(offset - cached, 0)
+        os.posix_fadvise(descriptor, start, offset + size - start, os.POSIX_FADV_DONTNEED)
+
+
+def require_room(descriptor: int, size: int, entries: int) -> None:
+    """An entry is taken to waste half a block."""
+    room = os.fstatvfs(descriptor)
+    needed, free = size + entries * room.f_frsize // 2, room.f_bavail * room.f_frsize
+    if room.f_blocks and needed > free:
+        raise OSError(errno.ENOSPC, f"it needs {needed:,} more bytes, and {free:,} are free")
+    if room.f_files and entries > room.f_favail:
+        raise OSError(errno.ENOSPC, f"it needs {entries:,} inodes, and {room.f_favail:,} are free")
+
+
+def remove(path: Path) -> None:
+    """Remove whatever is here, even through read-only directories. Follows no symlink."""
+    if path.is_symlink() or not path.is_dir():
+        path.unlink(missing_ok=True)
+        return
+    try:
+        shutil.rmtree(path)
+    except PermissionError:
+        path.chmod(0o700)
+        for _, names, _, parent in os.fwalk(path):
+            for entry in os.scandir(parent) if names else ():
+                if entry.is_dir(follow_symlinks=False):
+                    os.chmod(entry.name, 0o700, dir_fd=parent)
+        shutil.rmtree(path)
