@@ -20,13 +20,13 @@ spec.loader.exec_module(sys.modules[__name__])
 '''
 GENERATE_MODELS = """
 import sys
-from datamodel_code_generator import DataModelType, InputFileType, generate
+from datamodel_code_generator import DataModelType, Formatter, InputFileType, generate
 
 generate(
     '{"properties": {"items": {"items": {"properties": {"kind": {"enum": ["a", "b"]}}}}}}',
     input_file_type=InputFileType.JsonSchema,
     output_model_type=DataModelType.PydanticV2BaseModel,
-    formatters=[],
+    formatters=[Formatter.BUILTIN],
 )
 print(*(getattr(module, "__file__", "") for module in list(sys.modules.values())), sep="\\n")
 """

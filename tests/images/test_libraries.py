@@ -14,7 +14,7 @@ def test_models_are_generated_and_values_validated(engine):
         import sys, jsonschema_rs, pydantic
         compiled = []
         sys.addaudithook(lambda event, args: event == "compile" and compiled.append(str(args[1])))
-        from datamodel_code_generator import DataModelType, InputFileType, generate
+        from datamodel_code_generator import DataModelType, Formatter, InputFileType, generate
 
         line = {"type": "object", "properties": {"count": {"type": "integer", "minimum": 1}}}
         lines = {"type": "array", "items": line}
@@ -23,7 +23,7 @@ def test_models_are_generated_and_values_validated(engine):
             json.dumps(schema),
             input_file_type=InputFileType.JsonSchema,
             output_model_type=DataModelType.PydanticV2BaseModel,
-            formatters=[],
+            formatters=[Formatter.BUILTIN],
         ))
         Order.model_rebuild()
         good, bad = ({"lines": [{"count": count}]} for count in (2, 0))
