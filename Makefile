@@ -17,7 +17,12 @@ $(READY): pyproject.toml constraints.txt
 		--constraint constraints.txt --editable '.[harness,loadtest]' --group dev
 	touch $@
 
-test: $(READY)
+TSC := .venv-tools/typescript/.ready
+
+$(TSC):
+	bash tests/typegen/tools.sh
+
+test: $(READY) $(TSC)
 	$(BIN)/pytest -n auto -q
 
 lint: $(READY)
@@ -43,7 +48,7 @@ harness-image: $(READY) images
 	@$(BIN)/python -m netmesh_harness build --base-image "$$($(NODE_BASE))" --mirror '$(DEBIAN_MIRROR)'
 
 # JOURNEYS="-k capability" passes arguments to pytest.
-journeys: $(READY) images harness-image
+journeys: $(READY) $(TSC) images harness-image
 	bash tests/compose/tools.sh \
 		$(BIN)/pytest -n auto -q -m 'containers or install' --junitxml build/journeys.xml $(JOURNEYS)
 
@@ -55,7 +60,8 @@ $(ORIGINAL): | $(READY)
 		net-mesh-cli==0.45.1
 
 # Some commands of the original call the router, so it runs only where there is no route out.
-conformance: $(READY) $(ORIGINAL)
+# TOOL_LISTS=DIR also generates bindings for each tools/list result saved there as *.json.
+conformance: $(READY) $(ORIGINAL) $(TSC)
 	unshare --net $$(test "$$(id -u)" = 0 || echo --map-root-user) sh -c \
 		'PATH="$$PATH:/usr/sbin:/sbin" ip link set lo up && \
 		exec $(BIN)/pytest -n 4 --dist loadgroup -q -m conformance tests/conformance'

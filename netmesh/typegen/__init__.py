@@ -1,0 +1,1 @@
+"""Snapshots of tools' contracts, the bindings made from them, and their differences."""

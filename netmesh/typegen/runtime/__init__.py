@@ -1,0 +1,1 @@
+"""Files that are copied beside generated bindings. They import nothing from netmesh."""
