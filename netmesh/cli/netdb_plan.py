@@ -29,7 +29,7 @@ class StoreOptions(OptionGroup):
         ),
     ] = None
     origin: Annotated[
-        str, option("--origin", "ID", "The origin that the store is restored under. Default: 0.")
+        str, option("--origin", "ID", "The origin that the store is restored under.")
     ] = "0"
     inspect_target: InspectTarget = False
 

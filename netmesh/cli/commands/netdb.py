@@ -15,11 +15,11 @@ def snapshot(
     store: StoreOptions,
     force: Annotated[bool, flag("--force", "Replace the file if it exists.")] = False,
     with_tasks: Annotated[
-        str, option("--with-tasks", "BOOL", "true (the default), or false to leave tasks out.")
+        str, option("--with-tasks", "BOOL", "true, or false to leave tasks out.")
     ] = "true",
     with_memories: Annotated[
         str,
-        option("--with-memories", "BOOL", "true (the default), or false to leave memories out."),
+        option("--with-memories", "BOOL", "true, or false to leave memories out."),
     ] = "true",
 ) -> object:
     """Write the store to one file, which the Rust net-mesh reads too."""

@@ -40,9 +40,7 @@ def store(
     content: Annotated[str, option("--content", "TEXT", "What to remember.")],
     store: StoreOptions,
     tags: Tags = None,
-    source: Annotated[
-        str, option("--source", "TEXT", "Who or what it comes from. Default: cli.")
-    ] = "cli",
+    source: Annotated[str, option("--source", "TEXT", "Who or what it comes from.")] = "cli",
 ) -> object:
     """Store a memory.
 

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from netmesh.base.errors import SdkError
-from netmesh.store.netdb.records import Task
+from netmesh.store.netdb.records import Memory, Task
 from netmesh.store.netdb.store import NetDb
 from tests.support.netdb import contents, files_under, snapshot_of
 
@@ -49,10 +49,9 @@ def python(code, *arguments, **options):
 
 
 @pytest.fixture
-def large(tmp_path):
-    """More than SQLite's cache holds, so that a restore writes before it commits."""
-    tasks = [Task(id, "x" * 2000, "Pending", 0, 0) for id in range(1000)]
-    (path := tmp_path / "large").write_bytes(snapshot_of(tasks))
+def file(tmp_path):
+    tasks = [Task(id, "x" * 2000, "Pending", 0, 0) for id in range(200)]
+    (path := tmp_path / "snapshot").write_bytes(snapshot_of(tasks))
     return path
 
 
@@ -88,11 +87,15 @@ def test_an_acknowledged_write_survives_kill_9(tmp_path):
         assert list(db.tasks.list(text="acknowledged", status="pending")) == tasks
 
 
-def test_a_restore_is_unseen_while_it_runs_and_gone_if_it_is_killed(db, large):
+def test_a_restore_is_unseen_while_it_runs_and_gone_if_it_is_killed(db, file):
+    # More than SQLite's cache holds, so that the restore writes before it commits.
+    memories = [Memory(id, "", (), "x" * 2**20, 0, 0, False) for id in range(36)]
+    file.write_bytes(snapshot_of(memories=memories))
     db.tasks.create(1, "mine")
     before = contents(db)
-    with python(STALLED_RESTORE, db.path, large) as restoring:
+    with python(STALLED_RESTORE, db.path, file) as restoring:
         assert restoring.stdout.readline() == b"\n"
+        assert (db.path / "netdb.sqlite3-wal").stat().st_size > 2**20
         assert contents(db) == before
         with NetDb(db.path, timeout=0) as hasty, pytest.raises(SdkError, match="another process"):
             hasty.tasks.complete(1)
@@ -101,7 +104,7 @@ def test_a_restore_is_unseen_while_it_runs_and_gone_if_it_is_killed(db, large):
     assert db.tasks.complete(1).seq == 1
 
 
-def test_a_restore_that_runs_out_of_room_changes_nothing(db, large):
+def test_a_restore_that_runs_out_of_room_changes_nothing(db, file):
     db.tasks.create(1, "mine")
     before = contents(db)
     code = (
@@ -109,12 +112,12 @@ def test_a_restore_that_runs_out_of_room_changes_nothing(db, large):
         "resource.setrlimit(resource.RLIMIT_FSIZE, (int(sys.argv[3]),) * 2)\n"
         "NetDb(sys.argv[1]).restore(sys.argv[2], clear=True)"
     )
-    with python(code, db.path, large, 3_000_000, stderr=subprocess.PIPE) as restoring:
-        assert b"SdkError" in restoring.stderr.read().splitlines()[-1]
+    with python(code, db.path, file, 600_000, stderr=subprocess.PIPE) as restoring:
+        assert b"SdkError: the store" in restoring.stderr.read().splitlines()[-1]
     assert contents(db) == before
 
 
-def test_a_newer_store_is_refused_untouched_even_by_an_open_handle(db, large):
+def test_a_newer_store_is_refused_untouched_even_by_an_open_handle(db, file):
     db.tasks.create(1, "mine")
     with closing(sqlite3.connect(db.path / "netdb.sqlite3")) as newer:
         newer.execute("PRAGMA user_version = 2")
@@ -123,7 +126,7 @@ def test_a_newer_store_is_refused_untouched_even_by_an_open_handle(db, large):
     db.close()
     before = files_under(db.path)
     with NetDb(db.path) as again, pytest.raises(SdkError, match=r"upgrade.*netdb snapshot"):
-        again.restore(large, clear=True)
+        again.restore(file, clear=True)
     assert files_under(db.path) == before
 
 
