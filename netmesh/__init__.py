@@ -27,9 +27,13 @@ if TYPE_CHECKING:
     from netmesh.rpc.stream import Stream as Stream
     from netmesh.services.catalog_view import UnknownCapability as UnknownCapability
     from netmesh.services.names import UnknownService as UnknownService
+    from netmesh.services.org_client import OrgClient as OrgClient
+    from netmesh.services.protected import OrgAccess as OrgAccess
+    from netmesh.services.protected import OrgCaller as OrgCaller
     from netmesh.services.roster import Provider as Provider
     from netmesh.services.tool_calls import Tools as Tools
     from netmesh.store.identity_file import load_identity as load_identity
+    from netmesh.store.org_files import OrgCredentials as OrgCredentials
     from netmesh.store.psk_file import load_psk as load_psk
     from netmesh.transport.contact import Contact as Contact
     from netmesh.wire.status import Status as Status
@@ -46,6 +50,10 @@ else:
         "Mesh": "node.mesh",
         "NetMeshError": "base.errors",
         "NotAMember": "base.errors",
+        "OrgAccess": "services.protected",
+        "OrgCaller": "services.protected",
+        "OrgClient": "services.org_client",
+        "OrgCredentials": "store.org_files",
         "Peer": "rpc.peer",
         "Provider": "services.roster",
         "Refused": "rpc.errors",

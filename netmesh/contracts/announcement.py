@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import msgspec
 
@@ -12,6 +12,9 @@ from netmesh.crypto.signed import SignedRecord
 
 ANNOUNCE = "netmesh.directory.announce"
 WATCH = "netmesh.directory.watch"
+
+PROTECTED = "protected"
+"""Announced in place of every name that only an org may learn."""
 
 CLASH = 0x8200
 """The status for a second live copy of one endpoint."""
@@ -40,6 +43,8 @@ class Listed(msgspec.Struct, array_like=True):
     announcement: _Signed
     public: bool
     allowed: list[int | bytes]
+    rules: list[Any] = []
+    """Each is an `authority.rules.Rule`."""
 
 
 class Presence(msgspec.Struct, array_like=True):

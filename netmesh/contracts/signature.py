@@ -29,7 +29,8 @@ class Signature:
     read: Callable[[bytes], dict[str, Any]]
     """A request as keyword arguments. Raises ValidationError."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], context: type | None = None) -> None:
+        """A parameter of the type `context` is the provider's to fill, and no part of a request."""
         self.streams = inspect.isasyncgenfunction(function) or inspect.isgeneratorfunction(function)
         try:
             hints = typing.get_type_hints(function, include_extras=True)
@@ -37,7 +38,9 @@ class Signature:
             if self.streams:
                 items = typing.get_args(returns) if typing.get_origin(returns) in _STREAMS else ()
                 returns = items[0] if items else Any
-            request = self._reader(list(inspect.signature(function).parameters.values()), hints)
+            self.context_name = next((name for name in hints if hints[name] is context), None)
+            parameters = inspect.signature(function).parameters.values()
+            request = self._reader([p for p in parameters if p.name != self.context_name], hints)
             result = TypeAdapter[Any](returns)
             self.input_schema = _with_plain_root(request.json_schema())
             self.output_schema = _with_plain_root(result.json_schema(mode="serialization")) or None

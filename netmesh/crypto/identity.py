@@ -5,11 +5,22 @@ import os
 from functools import cached_property
 from typing import Self
 
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from cryptography.exceptions import InvalidSignature
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from netmesh.base import ids
 from netmesh.base.errors import UsageError
+
+SIGNATURE_SIZE = 64
+
+
+def is_signed_by(entity_id: bytes, signature: bytes, message: bytes) -> bool:
+    try:
+        Ed25519PublicKey.from_public_bytes(entity_id).verify(signature, message)
+    except (InvalidSignature, ValueError):
+        return False
+    return True
 
 
 def derive_key(secret: bytes, purpose: bytes) -> bytes:

@@ -6,14 +6,10 @@ The signature covers the record's domain, so a record of one kind never passes f
 from typing import ClassVar, Self
 
 import msgspec
-from cryptography.exceptions import InvalidSignature
-from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from netmesh.base.errors import CredentialError
 from netmesh.base.ids import KEY_SIZE
-from netmesh.crypto.identity import Identity
-
-_SIGNATURE_SIZE = 64
+from netmesh.crypto.identity import SIGNATURE_SIZE, Identity, is_signed_by
 
 
 class SignedRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -28,21 +24,16 @@ class SignedRecord(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit
     @classmethod
     def verify(cls, data: bytes) -> tuple[bytes, Self]:
         """Return the signer's entity id and the record. The caller decides whom to trust."""
-        body, signature = data[:-_SIGNATURE_SIZE], data[-_SIGNATURE_SIZE:]
-        try:
-            signer = Ed25519PublicKey.from_public_bytes(body[:KEY_SIZE])
-            signer.verify(signature, cls._signed_bytes(body))
-        except (InvalidSignature, ValueError) as error:
-            raise CredentialError(f"the {cls.domain} is damaged or wrongly signed") from error
+        body, signature = data[:-SIGNATURE_SIZE], data[-SIGNATURE_SIZE:]
+        if not is_signed_by(body[:KEY_SIZE], signature, cls._signed_bytes(body)):
+            raise CredentialError(f"the {cls.domain} is damaged or wrongly signed")
         return cls.peek(data)
 
     @classmethod
     def peek(cls, data: bytes) -> tuple[bytes, Self]:
         """`verify` without checking the signature, for a record that has passed already."""
         try:
-            return data[:KEY_SIZE], msgspec.msgpack.decode(
-                data[KEY_SIZE:-_SIGNATURE_SIZE], type=cls
-            )
+            return data[:KEY_SIZE], msgspec.msgpack.decode(data[KEY_SIZE:-SIGNATURE_SIZE], type=cls)
         except (ValueError, RecursionError, msgspec.DecodeError) as error:
             raise CredentialError(f"the {cls.domain} is damaged or wrongly signed") from error
 

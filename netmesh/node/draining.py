@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from netmesh.node.mesh import Mesh
-from netmesh.services import removals
+from netmesh.services import known_facts, removals
 
 _STEP = 0.01
 
@@ -18,7 +18,7 @@ async def drain(mesh: Mesh, deadline: Callable[[], float]) -> int:
     mesh.unready = "stopping"
     for name in list(mesh.attachment.services):
         mesh.unannounce(name)
-    mesh.gate.close(but=[removals.SERVICE])  # A removal ends calls even now.
+    mesh.gate.close(but=[removals.SERVICE, known_facts.SERVICE])  # These end calls even now.
     loop = asyncio.get_running_loop()
     while (left := calls_running(mesh)) and loop.time() < deadline():
         await asyncio.sleep(_STEP)

@@ -95,6 +95,7 @@ class ManagedMesh(Mesh):
         if removals := self.state.removals.read():
             with contextlib.suppress(CredentialError):  # from another mesh, or an earlier PSK
                 self.admission.learn(removals.signed)
+        self.verifier.use(self.state.authority)
         self._relays = Relays(
             board, self.identity, attachment.incarnation, attachment.endpoint, own_relay
         )

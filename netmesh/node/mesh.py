@@ -13,8 +13,9 @@ from netmesh.authority.membership import Admission, Membership
 from netmesh.base.address import HostPort
 from netmesh.base.errors import NetMeshError, UsageError
 from netmesh.base.threads import Workers
-from netmesh.contracts.announcement import parse_service_name
+from netmesh.contracts.announcement import PROTECTED, parse_service_name
 from netmesh.contracts.functions import functions_in
+from netmesh.contracts.names import tool_id
 from netmesh.crypto.identity import Identity
 from netmesh.protocol.handshake import Credentials
 from netmesh.rpc.access import Access
@@ -26,8 +27,12 @@ from netmesh.services.attachment import Attachment
 from netmesh.services.directory import Directory
 from netmesh.services.discovery import Discovery
 from netmesh.services.names import Bindings
+from netmesh.services.protected import OrgAccess, Protection
 from netmesh.services.removals import RemovalGossip
 from netmesh.services.roster import Provider
+from netmesh.services.verifier import Verifier
+from netmesh.store.authority_dir import AuthorityDir
+from netmesh.store.org_files import OrgCredentials
 from netmesh.transport.contact import Contact
 from netmesh.transport.network import Network
 from netmesh.transport.udp import UdpNetwork
@@ -39,6 +44,7 @@ if TYPE_CHECKING:
     from netmesh.node.device import Device
     from netmesh.node.tool_desk import ToolDesk
     from netmesh.services.catalog import Catalog
+    from netmesh.services.org_client import OrgClient
     from netmesh.services.tool_calls import Tools
 
 log = logging.getLogger(__name__)
@@ -141,6 +147,7 @@ class Mesh:
             )
             cleanup.push_async_callback(board.close)
             self.removals = RemovalGossip(board, self.admission, self._keep_removals)
+            self.verifier = Verifier(board, self.identity.entity_id)
             if self.metrics_address and meters:
                 await self._serve_metrics(self.metrics_address, meters, cleanup)
             await self._start(services)
@@ -202,7 +209,7 @@ class Mesh:
         It stays announced, through any outage of the directory, until `unannounce`.
         """
         self.require_discovery()
-        self.attachment.announce(name := parse_service_name(name), access, revision)
+        self.attachment.announce(name := parse_service_name(name), access, revision, openly=True)
         try:
             await self.attachment.listed()
         except NetMeshError:
@@ -277,6 +284,27 @@ class Mesh:
     ) -> AsyncIterator[Any]:
         return self.tool_desk.listed.stream(tool, arguments, item, timeout=timeout)
 
+    def install_org_authority(self, directory: str | Path) -> None:
+        """Use a directory that `net-mesh node adopt` wrote. A joined node uses its own unasked."""
+        if (found := AuthorityDir(directory)).owner() is None:
+            raise UsageError(f"{found.path} holds no org certificate; see `net-mesh node adopt`")
+        self.verifier.use(found)
+
+    def serve_org(self, service: str, access: OrgAccess, function: Callable[..., Any]) -> "Tool":
+        """Publish a function to an org's dispatchers. It may take a parameter of type OrgCaller."""
+        if tool_id(service) != service:
+            raise UsageError(f"{service!r} is not made of lower-case letters, digits and ._/-")
+        guard = Protection(self.verifier.trust, service, access)
+        served = self.tool_desk.served
+        return served.publish([function], guard.access, PROTECTED, None, service, guard)[0]
+
+    def org_access(self, service: str, access: OrgAccess) -> Access:
+        """The policy of `serve_org`, for a raw service."""
+        return Protection(self.verifier.trust, service, access).access
+
+    def org(self, credentials: OrgCredentials) -> "OrgClient":
+        return self.tool_desk.acting_with(credentials)
+
     async def until_ended(self) -> None:
         """Wait until this node is removed, has left or is found to be a clone; then raise that."""
         await self._has_ended.wait()
@@ -305,7 +333,8 @@ class Mesh:
         return self.discovery
 
     async def _catch_up(self, directory: Peer) -> None:
-        await self.removals.compare((await directory.link()).call)
+        link = await directory.link()
+        await asyncio.gather(self.removals.compare(link.call), self.verifier.facts.compare(link))
 
     def _run_vital(self, work: Coroutine[Any, Any, None]) -> None:
         """Run background work whose NetMeshError puts this node out of the mesh."""

@@ -84,6 +84,8 @@ def _calls(switchboard: Switchboard, meters: Meters) -> Iterator[Metric]:
     refusals = dict.fromkeys(_REFUSALS, 0) | dict(switchboard.gate.refusals)
     reasons = {Status(status).name.lower(): count for status, count in refusals.items()}
     yield counter("calls_refused", "Calls turned away before any handler.", reasons, "reason")
+    denials = {str(reason): count for reason, count in switchboard.gate.denials.items()}
+    yield counter("admission_denials", "Calls denied or ended, by their fault.", denials, "reason")
 
 
 def _histogram(

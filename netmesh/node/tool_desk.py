@@ -7,8 +7,11 @@ from netmesh.base.threads import Workers
 from netmesh.rpc.peer import Peer
 from netmesh.services.catalog_view import CatalogView
 from netmesh.services.native import NativeTools
+from netmesh.services.org_client import OrgClient
 from netmesh.services.tool_calls import Tools
 from netmesh.services.tool_lookup import MeshLookup, PeerLookup
+from netmesh.store.org_files import OrgCredentials
+from netmesh.transport.contact import Contact
 
 if TYPE_CHECKING:
     from netmesh.node.mesh import Mesh
@@ -19,6 +22,7 @@ class ToolDesk:
         self._mesh = mesh
         self._workers = workers
         self._of_peers: dict[Peer, Tools] = {}
+        self._of_orgs: dict[OrgCredentials, OrgClient] = {}
 
     @cached_property
     def served(self) -> NativeTools:
@@ -30,12 +34,24 @@ class ToolDesk:
         view = CatalogView(discovery, self._mesh.direct_provider)
         self._mesh.switchboard.start(view.follow())
         lookup = MeshLookup(view, discovery.bindings)
-        return Tools(lookup.known, lookup.find)
+        return Tools(lookup.known.get, lookup.find)
 
     def of(self, peer: Peer) -> Tools:
         if peer not in self._of_peers:
             lookup = PeerLookup(peer)
-            self._of_peers[peer] = Tools(lookup.known, lookup.find)
+            self._of_peers[peer] = Tools(lookup.known.get, lookup.find)
             following = self._mesh.switchboard.start(lookup.feed.run())
             following.add_done_callback(lambda _: self._of_peers.pop(peer))
         return self._of_peers[peer]
+
+    def acting_with(self, credentials: OrgCredentials) -> OrgClient:
+        mesh = self._mesh
+
+        def directory() -> tuple[Contact, bool]:
+            return mesh.require_discovery().directory.contact, mesh.direct_provider is not None
+
+        if credentials not in self._of_orgs:
+            self._of_orgs[credentials] = OrgClient(
+                mesh.switchboard, mesh.verifier, mesh.attachment, credentials, directory
+            )
+        return self._of_orgs[credentials]

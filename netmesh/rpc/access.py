@@ -1,12 +1,19 @@
 """Who is calling, and who may."""
 
 import asyncio
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import ClassVar, Protocol, Self
 
+import msgspec
+
+from netmesh.authority.bearer import Bearer
 from netmesh.authority.membership import Certificate
+from netmesh.authority.rules import InOrg, InSubnet, Protected, Reason, Rule
+from netmesh.authority.subnet import parse_scope
 from netmesh.base import ids
 from netmesh.base.address import HostPort
+from netmesh.base.changes import Changes
 from netmesh.base.errors import UsageError
 
 
@@ -28,10 +35,15 @@ class Reach(Protocol):
 class Caller:
     """The identity that the handshake proved. There is one Caller for each connection."""
 
-    def __init__(self, entity_id: bytes, reach: Reach) -> None:
+    def __init__(self, entity_id: bytes, reach: Reach, wall_clock: Callable[[], float]) -> None:
         self.entity_id = entity_id
         self.node_id = ids.node_id(entity_id)
         self.origin_hash = ids.origin_hash(entity_id)
+        self.bearer: Bearer | None = None
+        """The credentials that it has shown on this connection."""
+        self.credential_changes = Changes()
+        """What they are good for may have changed."""
+        self._wall_clock = wall_clock
         self._reach = reach
         self._moved = asyncio.Event()
 
@@ -50,6 +62,11 @@ class Caller:
         """The name that a device joined under. Empty for a holder of the PSK."""
         credential = self._reach.credential
         return Certificate.peek(credential)[1].name if credential else ""
+
+    def objection(self, rule: Rule) -> Reason | None:
+        """None if its credentials meet the rule now."""
+        bearer = self.bearer
+        return bearer.objection(rule, self._wall_clock()) if bearer else Reason.NO_PROOF
 
     async def answers(self, timeout: float) -> bool:
         """Whether the caller's process shows a sign of life in time."""
@@ -78,6 +95,10 @@ class Access:
     public: bool = False
     allowed: frozenset[int | bytes] = frozenset()
     """Origin hashes and entity ids."""
+    rules: frozenset[Rule] = frozenset()
+    """Credentials that meet any one of these will do."""
+    owner: bool = True
+    """False holds the serving identity to the rules too."""
 
     @classmethod
     def allow(cls, *callers: int | bytes | str) -> Self:
@@ -88,17 +109,50 @@ class Access:
                 raise UsageError("a caller must be a 32-byte entity id or a 64-bit origin hash")
         return cls(allowed=frozenset(named))
 
+    @classmethod
+    def org(cls, org: bytes | str) -> Self:
+        """The members of an organization, whose id is its root key."""
+        return cls(rules=frozenset([InOrg(_key(org, "an org's id"))]))
+
+    @classmethod
+    def subnet(cls, authority: bytes | str, scope: str = "global") -> Self:
+        """Those attached to a scope, to a part of it, or to one that covers it."""
+        rule = InSubnet(_key(authority, "a subnet's authority"), parse_scope(scope))
+        return cls(rules=frozenset([rule]))
+
     def __or__(self, other: "Access") -> "Access":
         """Whoever either admits."""
-        return Access(self.public or other.public, self.allowed | other.allowed)
+        return Access(
+            self.public or other.public,
+            self.allowed | other.allowed,
+            self.rules | other.rules,
+            self.owner or other.owner,
+        )
+
+    @property
+    def for_discovery(self) -> "Access":
+        """Who may learn that the service exists. An org grants that apart from calling it."""
+        rules = (
+            msgspec.structs.replace(rule, discovering=True) if isinstance(rule, Protected) else rule
+            for rule in self.rules
+        )
+        return replace(self, rules=frozenset(rules))
 
     def admits(self, caller: Caller, owner: bytes) -> bool:
+        if self.public:
+            return True
+        for rule in self.rules:
+            if caller.objection(rule) is None:
+                return True
         return (
-            self.public
-            or caller.entity_id == owner
+            (caller.entity_id == owner and self.owner)
             or caller.entity_id in self.allowed
             or caller.origin_hash in self.allowed
         )
+
+
+def _key(key: bytes | str, what: str) -> bytes:
+    return ids.parse_hex(key if isinstance(key, str) else key.hex(), what)
 
 
 Access.OWNER = Access()

@@ -10,7 +10,7 @@ from netmesh.base.bounded import BoundedDict
 from netmesh.base.errors import ProtocolError
 from netmesh.base.limits import MAX_CALLS, MAX_HELD_BYTES, MAX_MESSAGE
 from netmesh.base.tasks import start_task
-from netmesh.rpc.access import Caller
+from netmesh.rpc.access import Access, Caller
 from netmesh.rpc.batcher import Batcher
 from netmesh.rpc.context import CALLER
 from netmesh.rpc.deadlines import Deadlines
@@ -47,6 +47,8 @@ class Handlers:
         """Running calls whose outcome the caller no longer wants, and the status that says why."""
         self._cancelled_early: BoundedDict[int, None] = BoundedDict(MAX_CALLS)
         """A cancellation can overtake its call."""
+        self._ruled: dict[int, tuple[str, Access]] = {}
+        """Running calls that were admitted on credentials."""
         self._request_sizes: dict[int, int] = {}
         self._request_bytes = self._unread_refusals = 0
         self._uncounted = 0
@@ -96,6 +98,13 @@ class Handlers:
             self._stop(call, error)
         self._deadlines.close()
 
+    def judge_again(self) -> None:
+        """End the calls whose caller has lost the right to them."""
+        gate, caller = self._gate, self._caller
+        for call, (name, access) in list(self._ruled.items()):
+            if call not in self._stopped and not access.admits(caller, gate.owner):
+                self._stop(call, gate.denial(name, caller, access))
+
     def _limit_unread_items(self) -> None:
         """Each stream has a window, but there can be many. The fullest give way."""
         self._uncounted = 0
@@ -139,6 +148,8 @@ class Handlers:
             self.running[call] = task
             self._request_sizes[call] = size = len(frame.body)
             self._request_bytes += size
+            if self._caller.bearer and (access := self._gate.ruled_access(frame.service)):
+                self._ruled[call] = frame.service, access
             if frame.timeout_ms:
                 self._deadlines.add(call, frame.timeout_ms / 1000)
 
@@ -203,6 +214,7 @@ class Handlers:
     def _forget(self, call: int) -> None:
         self.running.pop(call, None)
         self._stopped.pop(call, None)
+        self._ruled.pop(call, None)
         self._deadlines.discard(call)
         self._request_bytes -= self._request_sizes.pop(call, 0)
         self._close_stream(call)

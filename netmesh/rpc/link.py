@@ -49,7 +49,9 @@ class Link:
         self._router = driver.router
         self.is_member = connection.session.peer.realm is driver.endpoint.realms[0]
         self._answers = Changes()
-        self.caller = Caller(connection.entity_id, self)
+        self.caller = Caller(connection.entity_id, self, driver.network.wall_clock)
+        self.shows_wallet = False
+        """It carries this node's own credentials, which are shown again when they change."""
         self._parity = 0 if connection.dialed else 1
         self.batcher = Batcher(connection)
         self.collect = self.batcher.collect

@@ -13,7 +13,7 @@ from netmesh.rpc.gate import checked_name
 from netmesh.rpc.link import Link
 from netmesh.rpc.slots import Slots
 from netmesh.rpc.stream import Stream
-from netmesh.rpc.switchboard import Switchboard
+from netmesh.rpc.switchboard import Introduce, Switchboard
 from netmesh.transport.contact import Contact
 from netmesh.transport.dialer import Dialer
 from netmesh.wire.status import Status
@@ -28,8 +28,11 @@ _RETRY_PAUSE = 0.05
 
 
 class Peer:
-    def __init__(self, switchboard: Switchboard, contact: Contact) -> None:
+    def __init__(
+        self, switchboard: Switchboard, contact: Contact, introduce: Introduce | None = None
+    ) -> None:
         self._switchboard = switchboard
+        self._introduce = introduce
         self._clock = switchboard.driver.clock
         self._dialer = Dialer(switchboard.driver, contact)
         self._dialing: asyncio.Task[None] | None = None
@@ -54,7 +57,7 @@ class Peer:
     def redirect(self, contact: Contact) -> None:
         """Use a newer contact for the same identity. Calls in progress finish where they are."""
         if contact.relay_id != self.contact.relay_id and (link := self._link):
-            link.watcher = heir = Peer(self._switchboard, self.contact)  # which goes on rekeying
+            link.watcher = heir = Peer(self._switchboard, self.contact, self._introduce)  # to rekey
             heir._link, self._link = link, None
             heir.retire()
             self.abandon_dial()
@@ -66,6 +69,8 @@ class Peer:
         old = self._link.connection if self._link else None
         connection = await self._dialer.dial(None if old is None or old.is_closed else old)
         if link := self._switchboard.links.get(connection):
+            if link is not self._link:
+                await self._prepare(link)
             self._link, self._dial_error = link, None
             link.watcher = self
 
@@ -170,6 +175,16 @@ class Peer:
         if self._dialing is None and not self.is_closed:
             self._dialing = self._switchboard.start(self._dial())
             self._dialing.add_done_callback(self._dialed)
+
+    async def _prepare(self, link: Link) -> None:
+        try:
+            if introduce := self._introduce or self._switchboard.introduce:
+                await introduce(link)
+        except BaseException as error:
+            link.connection.close("it was not introduced", self._clock())
+            if isinstance(error, RpcError):
+                raise ConnectError(f"{self.contact.address}: {error.message}") from None
+            raise
 
     async def _wait_for_slot(self, began: float, timeout: float | None) -> tuple[Link, float]:
         """Wait until a call may be sent. Return the link and what remains of the timeout."""

@@ -2,13 +2,14 @@
 
 import asyncio
 import contextvars
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
 from netmesh.base.address import HostPort
 from netmesh.base.tasks import stop_tasks
 from netmesh.protocol.connection import Connection
 from netmesh.protocol.handshake import Credentials
+from netmesh.rpc.access import Caller
 from netmesh.rpc.errors import RpcError
 from netmesh.rpc.gate import Gate
 from netmesh.rpc.link import Link
@@ -16,6 +17,9 @@ from netmesh.rpc.meters import Meters
 from netmesh.transport.driver import Driver
 from netmesh.transport.network import Network
 from netmesh.wire.status import Status
+
+Introduce = Callable[[Link], Awaitable[None]]
+"""Runs on a connection that a Peer has dialed, before its first call."""
 
 _LINGER = 0.5
 """How long closing waits for peers to acknowledge the last replies."""
@@ -39,6 +43,8 @@ class Switchboard:
         self.meters = meters
         self.greeters: list[Callable[[Link], None]] = []
         """Told of each new link, before it can carry anything."""
+        self.introduce: Introduce | None = None
+        self._links_of: dict[Caller, Link] = {}
         self._gates = {credentials: gate}
         self._context = contextvars.copy_context()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -47,6 +53,9 @@ class Switchboard:
     @property
     def members(self) -> list[Link]:
         return [link for link in self.links.values() if link.is_member]
+
+    def link_of(self, caller: Caller) -> Link | None:
+        return self._links_of.get(caller)
 
     def add_realm(self, credentials: Credentials, gate: Gate) -> None:
         """Answer handshakes under these credentials too. Such peers meet this gate and no other."""
@@ -85,13 +94,13 @@ class Switchboard:
     def _accept(self, connection: Connection) -> Link:
         gate = self._gates[connection.session.peer.realm]
         link = Link(connection, self.driver, gate, self.meters, self._context, self._release)
-        self.links[connection] = link
+        self.links[connection] = self._links_of[link.caller] = link
         for greet in self.greeters:
             greet(link)
         return link
 
     def _release(self, link: Link) -> None:
-        del self.links[link.connection]
+        del self.links[link.connection], self._links_of[link.caller]
         for task in link.handlers.running.values():
             self._own(task)
 

@@ -1,14 +1,17 @@
 """An endpoint's standing attachment to a directory, which carries what it announces."""
 
 import asyncio
+import hmac
 import logging
 import os
 from collections import deque
 from collections.abc import Awaitable, Callable, Container
+from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
 
+from netmesh.authority.rules import InOrg, KnownTo, Protected
 from netmesh.base.background import background
 from netmesh.base.changes import Changes
 from netmesh.base.errors import NetMeshError
@@ -35,6 +38,7 @@ class Clash(NetMeshError):
 class _Service(NamedTuple):
     access: Access
     revision: int
+    openly: bool = True
 
 
 class Attachment:
@@ -53,8 +57,9 @@ class Attachment:
         """The names that the directory last accepted."""
         self._outdated = asyncio.Event()
 
-    def announce(self, name: str, access: Access, revision: int) -> None:
-        self.services[name] = _Service(access, revision)
+    def announce(self, name: str, access: Access, revision: int, *, openly: bool = False) -> None:
+        """Unless `openly`, a name that is for an org alone is kept from the directory."""
+        self.services[name] = _Service(access, revision, openly)
         self._touch()
 
     def withdraw(self, name: str) -> None:
@@ -145,11 +150,27 @@ class Attachment:
         identity = self._identity
         addresses = tuple(map(str, router.own_addresses)) if self.services else ()
         listed = []
-        for name, (access, revision) in self.services.items():
+        for name, (access, revision, _) in self._as_told().items():
             announcement = Announcement(
                 identity.noise_key, self.endpoint, addresses, name, revision
             )
-            listed.append(
-                Listed(announcement.signed_by(identity), access.public, list(access.allowed))
-            )
+            signed = announcement.signed_by(identity)
+            listed.append(Listed(signed, access.public, [*access.allowed], [*access.rules]))
         return Presence(self.endpoint, self.incarnation, listed, age)
+
+    def _as_told(self) -> dict[str, _Service]:
+        """A directory may be no member of an org, so it is told no name that is for one alone."""
+        told, hidden, orgs = {}, [], Access.OWNER
+        for name, (access, revision, openly) in self.services.items():
+            of_orgs = {r for r in access.rules if isinstance(r, InOrg | Protected) and not openly}
+            rest = replace(access, rules=access.rules - of_orgs)
+            if rest.public or rest.allowed or rest.rules or not of_orgs:
+                told[name] = _Service(rest, revision)
+            if of_orgs:
+                hidden.append((name, revision))
+                orgs |= Access(rules=frozenset(KnownTo(rule.org) for rule in of_orgs))
+        if hidden:
+            digest = hmac.digest(self._identity.seed, b"revision" + repr(hidden).encode(), "sha256")
+            named = told.get(wire.PROTECTED, _Service(orgs, 0))
+            told[wire.PROTECTED] = _Service(orgs | named.access, int.from_bytes(digest[:7]))
+        return told

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from netmesh.base import ids
-from netmesh.base.changes import Changes
+from netmesh.base.changes import Changes, wait_for_any
 from netmesh.base.limits import KIB, MIB
 from netmesh.contracts.tool import ContractError, Tool, encode_tool
 from netmesh.rpc.access import Access, Caller
@@ -79,11 +79,11 @@ class Catalog:
 
     def open_to(self, access: Access) -> None:
         """Let these ask, even before there is a tool for them. The callers of any tool may."""
-        askers = access | (self._askers or access)
+        askers = access.for_discovery | (self._askers or Access.OWNER)
         if askers != self._askers:
             self._askers = askers
             self._gate.withdraw(CATALOG_SERVICE)
-            warning = _CatalogAccess(askers.public, askers.allowed)
+            warning = _CatalogAccess(askers.public, askers.allowed, askers.rules)
             self._gate.serve_stream(CATALOG_SERVICE, self._push, access=warning)
 
     def update(self, offers: Iterable[Offer] = (), withdrawn: Iterable[Tool] = ()) -> None:
@@ -118,16 +118,16 @@ class Catalog:
         shown: list[msgspec.Raw] | None = None
         await self._ready.wait()
         while True:
-            changed = self._changes.next
+            changed = self._changes.next, caller.credential_changes.next
             visible = [
-                raw for name, raw in self._entries.items() if self._gate.admits(name, caller)
+                raw for name, raw in self._entries.items() if self._gate.reveals(name, caller)
             ]
             # Resending an equal list would tell the caller that a hidden tool changed.
             if visible != shown:
                 shown = visible
                 for page in _pages(visible):
                     await stream.send(msgspec.json.encode(page))
-            await changed.wait()
+            await wait_for_any(*changed)
 
 
 def _pages(entries: list[msgspec.Raw]) -> Iterator[Page]:

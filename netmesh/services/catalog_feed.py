@@ -6,7 +6,6 @@ that it announces, and costs nothing in between.
 
 import asyncio
 import logging
-from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 
@@ -14,6 +13,7 @@ import msgspec
 
 from netmesh.base.changes import wait_for_event
 from netmesh.base.errors import NetMeshError
+from netmesh.contracts.announcement import PROTECTED
 from netmesh.contracts.tool import MAX_TOOL_BYTES, ContractError, Tool, decode_tool
 from netmesh.rpc.errors import RpcError
 from netmesh.rpc.peer import Peer
@@ -40,7 +40,7 @@ _LARGEST_PAGE = 2 * PAGE_BYTES + MAX_TOOL_BYTES
 _PAGE = msgspec.json.Decoder(Page)
 
 
-class Feed(ABC):
+class Feed:
     """A list outlives a lost connection, since a call reconnects by itself, but not a refusal."""
 
     def __init__(self, peer: Peer, on_change: Callable[["Feed"], None]) -> None:
@@ -58,8 +58,8 @@ class Feed(ABC):
         self._clock = asyncio.get_running_loop().time
         self._on_change = on_change
 
-    @abstractmethod
-    def offers(self, name: str) -> bool: ...
+    def offers(self, name: str) -> bool:
+        return any(tool.server == name for tool in self.tools)
 
     @property
     def is_lost(self) -> bool:
@@ -113,9 +113,6 @@ class LiveFeed(Feed):
         self.asked_at = self._clock()
         self._retry = asyncio.Event()
 
-    def offers(self, name: str) -> bool:
-        return any(tool.server == name for tool in self.tools)
-
     def ask_again(self) -> None:
         """Cut short the pause after a failure."""
         if self.failure and self.asked_at is None and not self.peer.is_closed:
@@ -149,7 +146,12 @@ class ListedFeed(Feed):
         """As listed when the last fetch began."""
 
     def offers(self, name: str) -> bool:
-        return name in self.provider.services
+        return name in self.provider.services or (self.hides_names and super().offers(name))
+
+    @property
+    def hides_names(self) -> bool:
+        """Only its catalogue says what its servers are called."""
+        return PROTECTED in self.provider.services
 
     @property
     def is_stale(self) -> bool:

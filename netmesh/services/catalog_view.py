@@ -84,6 +84,13 @@ class CatalogView:
         ]
         return sorted(found, key=lambda capability: capability.cap_id)
 
+    async def with_id(self, tool_id: str) -> list[Capability]:
+        """Every provider's tools that have this very id."""
+        await self._wait(lambda: self._ask(self._feeds(), again=True, at_once=False), self._feeds)
+        indexes = map(self._index, self._nodes)
+        found = (each for index in indexes for each in index.capabilities.values())
+        return [each for each in found if each.key.tool_id == tool_id]
+
     async def find(self, cap_id: str) -> Capability:
         """The tool that `NODE/TOOL`, `NODE/SERVER/TOOL` or `SERVER/TOOL` means, or why none."""
         if capability := self.resolved.get(cap_id):
@@ -226,13 +233,17 @@ class CatalogView:
         return deadline
 
     async def _await_provider(self, wanted: CapId) -> tuple[int, bytes | None]:
-        # Only its catalogue says which names a direct target has.
+        # Only its catalogue says which names a direct target, or an org's provider, has.
         direct = self._direct if wanted.node_id is None else []
+
+        def unnamed() -> list[Feed]:
+            hiding = [feed for feed in self._listed.values() if feed.hides_names]
+            return [*direct, *hiding] if wanted.node_id is None else []
 
         def is_seen() -> bool:
             return wanted.node_id in self._nodes or bool(self._offering(wanted))
 
-        await self._wait(lambda: self._ask(direct, again=not is_seen()), lambda: direct, is_seen)
+        await self._wait(lambda: self._ask(unnamed(), again=not is_seen()), unnamed, is_seen)
         while True:
             try:
                 return self._provider(wanted)

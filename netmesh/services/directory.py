@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from netmesh.authority.rules import Rule
 from netmesh.base.background import background
 from netmesh.base.errors import CredentialError
 from netmesh.base.limits import KIB, MIB
@@ -63,6 +64,8 @@ class _Watcher:
     stale: dict[bytes, None]
     """The keys whose news it has yet to be sent."""
     woken: asyncio.Event = field(default_factory=asyncio.Event)
+    ruled: set[bytes] = field(default_factory=set)
+    """The keys that it has been sent and that a change in its credentials can take away."""
 
     def sees(self, row: _Row | None) -> bool:
         return row is not None and row.access.admits(self.caller, row.owner)
@@ -146,7 +149,7 @@ class Directory:
             else:
                 del self.rows[key]
             for watcher in self._watchers:
-                if watcher.sees(new) or watcher.sees(old):
+                if watcher.sees(new) or watcher.sees(old) or key in watcher.ruled:
                     watcher.stale[key] = None
                     watcher.woken.set()
         attached.rows, attached.size = rows, size
@@ -176,25 +179,40 @@ class Directory:
             watcher.stale = {key: None for key, row in self.rows.items() if watcher.sees(row)}
             self._watchers.add(watcher)
             try:
-                while True:
-                    await stream.send(msgspec.msgpack.encode(page := self._next_page(watcher)))
-                    # One page at a time, so that many slow watchers hold little memory.
-                    if await anext(stream, None) is None:
-                        return
-                    if page.complete:
-                        pause = _PAUSE_PER_WATCHER * len(self._watchers)
-                        await asyncio.sleep(min(pause, _LONGEST_PAUSE))
-                        await watcher.woken.wait()
+                async with background(self._follow_credentials(watcher)):
+                    await self._send_pages(watcher, stream)
             finally:
                 self._watchers.remove(watcher)
+
+    async def _send_pages(self, watcher: _Watcher, stream: Stream) -> None:
+        while True:
+            await stream.send(msgspec.msgpack.encode(page := self._next_page(watcher)))
+            # One page at a time, so that many slow watchers hold little memory.
+            if await anext(stream, None) is None:
+                return
+            if page.complete:
+                pause = _PAUSE_PER_WATCHER * len(self._watchers)
+                await asyncio.sleep(min(pause, _LONGEST_PAUSE))
+                await watcher.woken.wait()
+
+    async def _follow_credentials(self, watcher: _Watcher) -> None:
+        while True:
+            changed = watcher.caller.credential_changes.next
+            for key, row in self.rows.items() if watcher.caller.bearer else ():
+                if row.access.rules and watcher.sees(row) != (key in watcher.ruled):
+                    watcher.stale[key] = None
+                    watcher.woken.set()
+            await changed.wait()
 
     def _next_page(self, watcher: _Watcher) -> Page:
         grace = max(self._settled_at - asyncio.get_running_loop().time(), 0.0)
         page = Page([], [], len(watcher.stale) <= _PAGE_ENTRIES, grace)
         for key in list(islice(watcher.stale, _PAGE_ENTRIES)):
             del watcher.stale[key]
+            watcher.ruled.discard(key)
             if (row := self.rows.get(key)) and watcher.sees(row):
                 page.entries.append(row.entry)
+                watcher.ruled.update([key] if row.access.rules else ())
             else:
                 page.removed.append(key)
         if page.complete:
@@ -235,6 +253,10 @@ def _rows(caller: Caller, endpoint: bytes, item: bytes) -> dict[bytes, _Row]:
         if (signer, announcement.endpoint) != (caller.entity_id, endpoint):
             raise RpcError(Status.BAD_REQUEST, "the announcement is not this endpoint's own")
         entry = Entry(listed.announcement, caller.name, _seen_at(caller))
-        access = Access(listed.public, frozenset(listed.allowed))
+        try:
+            rules = msgspec.convert(listed.rules, frozenset[Rule])
+        except msgspec.ValidationError as error:
+            raise RpcError(Status.BAD_REQUEST, f"a rule is malformed: {error}") from None
+        access = Access(listed.public, frozenset(listed.allowed), rules)
         rows[announcement.key(signer)] = _Row(entry, signer, access)
     return rows

@@ -7,7 +7,7 @@ from netmesh.base.errors import NetMeshError
 from netmesh.contracts.announcement import parse_service_name
 from netmesh.rpc.errors import RpcError
 from netmesh.rpc.peer import Peer
-from netmesh.rpc.switchboard import Switchboard
+from netmesh.rpc.switchboard import Introduce, Switchboard
 from netmesh.services import names
 from netmesh.services.attachment import Attachment
 from netmesh.services.listing import Listing
@@ -36,13 +36,14 @@ class Discovery:
         directory: Peer,
         attachment: Attachment,
         bindings: names.Bindings,
+        introduce: Introduce | None = None,
     ) -> None:
         self.directory = directory
         self.listing = Listing()
         self.bindings: names.Bindings = _PatientBindings(bindings, self.listing)
         self._switchboard = switchboard
         self._attachment = attachment
-        self._dial = partial(Peer, switchboard)
+        self._dial = partial(Peer, switchboard, introduce=introduce)
         self._roster = Roster(self.listing, directory, switchboard.driver.router, self._dial)
         self._found: dict[str, tuple[bytes, Peer]] = {}
         self._is_watching = False

@@ -23,6 +23,7 @@ from netmesh.rpc.errors import Refused
 from netmesh.rpc.stream import Stream
 from netmesh.services.attachment import Attachment
 from netmesh.services.catalog import Catalog, Offer
+from netmesh.services.protected import OrgCaller, Protection
 from netmesh.wire.status import Status
 
 Function = Callable[..., Any]
@@ -33,8 +34,11 @@ _END = object()
 class TypedHandler:
     """A function behind the gate: `answer` for a plain one, `pour` for a generator."""
 
-    def __init__(self, function: Function, workers: Workers) -> None:
-        self.signature = Signature(function)
+    def __init__(self, function: Function, workers: Workers, protection: Protection | None) -> None:
+        self.signature = Signature(function, OrgCaller)
+        if self.signature.context_name and not protection:
+            raise UsageError(f"{function.__name__} takes an OrgCaller, so it needs serve_org")
+        self._protection = protection if self.signature.context_name else None
         self._function = function
         self._workers = workers
         self._is_async = inspect.iscoroutinefunction(function)
@@ -57,9 +61,12 @@ class TypedHandler:
 
     def _arguments(self, request: bytes) -> dict[str, Any]:
         try:
-            return self.signature.read(request)
+            arguments = self.signature.read(request)
         except ValidationError as error:
             raise Refused(Status.BAD_REQUEST, f"bad request: {faults_of(error)}") from None
+        if self._protection and (name := self.signature.context_name):
+            arguments[name] = self._protection.caller()
+        return arguments
 
     async def _off_the_loop(self, items: Any) -> AsyncGenerator[Any, None]:
         while (item := await self._workers.run(next, items, _END)) is not _END:
@@ -83,11 +90,12 @@ class NativeTools:
         server: str | None = None,
         traits: Traits | None = None,
         name: str | None = None,
+        protection: Protection | None = None,
     ) -> list[Tool]:
         """All of them or none."""
         offers: dict[str, Offer] = {}
         for function in functions:
-            handler = TypedHandler(function, self._workers)
+            handler = TypedHandler(function, self._workers, protection)
             tool = describe(function, handler.signature, server, traits or Traits(), name)
             if tool.service in offers or tool.tool_id in self._servers.get(tool.server, ()):
                 raise UsageError(f"{tool.server} has two tools with the id {tool.tool_id!r}")

@@ -31,10 +31,12 @@ class Tools:
     """
 
     def __init__(
-        self, known: dict[str, Capability], find: Callable[[str], Awaitable[Capability]]
+        self,
+        peek: Callable[[str], Capability | None],
+        find: Callable[[str, bool], Awaitable[Capability]],
     ) -> None:
-        """`known` holds what `find` would answer without waiting."""
-        self._known = known
+        """`find` is told whether a stream is wanted. `peek` answers if it can without waiting."""
+        self._at_hand = peek
         self._find = find
 
     def call(
@@ -53,7 +55,7 @@ class Tools:
         self, tool: str, arguments: object = None, item: Any = Any, *, timeout: float | None = None
     ) -> AsyncIterator[Any]:
         """Yield the items of a generator tool. Closing the iterator stops the generator."""
-        capability = self._known.get(tool) or await self._find(tool)
+        capability = self._at_hand(tool) or await self._find(tool, True)
         if not capability.tool.streaming:
             raise UsageError(f"{tool} is not a stream; use call()")
         parse = parser_of(item)
@@ -65,7 +67,7 @@ class Tools:
     async def _call(
         self, tool: str, arguments: object, parse: Callable[[bytes], T], timeout: float | None
     ) -> T:
-        _, _, described, peer, _ = self._known.get(tool) or await self._find(tool)
+        _, _, described, peer, _ = self._at_hand(tool) or await self._find(tool, False)
         request = encode_arguments(arguments)
         if described.streaming:
             raise UsageError(f"{tool} is a stream; use stream()")

@@ -25,8 +25,8 @@ class PeerLookup:
         self._changes = Changes()
         self._index = NodeIndex(())
 
-    async def find(self, name: str) -> Capability:
-        self.known[name] = found = await _patiently(self._look, name, self._changed)
+    async def find(self, name: str, streaming: bool) -> Capability:
+        self.known[name] = found = await patiently(self._look, name, self._changed)
         return found
 
     async def _look(self, name: str) -> Capability:
@@ -56,13 +56,13 @@ class MeshLookup:
         self._view = view
         self._bindings = bindings
 
-    async def find(self, name: str) -> Capability:
-        self.known[name] = found = await _patiently(self._look, name, self._view.changed)
+    async def find(self, name: str, streaming: bool) -> Capability:
+        self.known[name] = found = await patiently(self._look, name, self._view.changed)
         return found
 
     async def _look(self, name: str) -> Capability:
         view, wanted = self._view, tool_id(name)
-        matches = [each for each in await view.search(wanted) if each.key.tool_id == wanted]
+        matches = await view.with_id(wanted)
         if not matches and "/" in name:
             return await view.find(name)
         label = server_name(f"tool.{wanted}")
@@ -79,7 +79,7 @@ class MeshLookup:
         return _only(name, matches)
 
 
-async def _patiently(
+async def patiently(
     look: Callable[[str], Awaitable[Capability]],
     name: str,
     changed: Callable[[float], Awaitable[bool]],

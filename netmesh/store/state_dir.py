@@ -4,6 +4,7 @@ node/identity.toml    the node's key        node/psk, node/issuer.toml    an ope
 join/membership.json  its `Standing`        ledger/                       an operator's ledger
 removals.json  names.json  providers.json   endpoints/                    ports, and their locks
 node/enrollment.json  where an operator's issuer key and ledger are, if not here
+authority/            credentials of orgs, subnets and channels, and revocations
 servers/              a lock and a keyed digest for each MCP server that is running
 """
 
@@ -22,6 +23,7 @@ from netmesh.base import files, paths
 from netmesh.base.errors import NotAMember, UsageError
 from netmesh.contracts.announcement import Entry
 from netmesh.crypto.identity import Identity
+from netmesh.store.authority_dir import AuthorityDir
 from netmesh.store.identity_file import IdentityFile, load_identity
 from netmesh.store.name_bindings import NameBindings
 from netmesh.store.record_file import RecordFile
@@ -83,6 +85,7 @@ class StateDir:
         self.standing = RecordFile(root / "join" / "membership.json", Standing, secret=True)
         self.removals = RecordFile(root / "removals.json", SavedRemovals)
         self.providers = RecordFile(root / "providers.json", SavedProviders)
+        self.authority = AuthorityDir(root / "authority")
         self.names = NameBindings(root / "names.json")
 
     def make(self) -> None:

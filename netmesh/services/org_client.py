@@ -1,0 +1,193 @@
+"""The caller's side of protected calls.
+
+A client has connections of its own, so its credentials count for no other call of the node. No
+request goes to a provider until it has shown a certificate of the org that it should be of.
+"""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import msgspec
+
+from netmesh.authority.bearer import Bearer, Proof, audience_proof
+from netmesh.authority.org import capability_id, service_tag
+from netmesh.authority.rules import InOrg, KnownTo
+from netmesh.base.bounded import BoundedDict
+from netmesh.base.cap_id import ToolKey
+from netmesh.base.errors import CredentialError, UsageError
+from netmesh.contracts.announcement import PROTECTED
+from netmesh.contracts.tool import NATIVE, Tool
+from netmesh.rpc.errors import Refused
+from netmesh.rpc.link import Link
+from netmesh.rpc.peer import Peer
+from netmesh.rpc.switchboard import Switchboard
+from netmesh.services.attachment import Attachment
+from netmesh.services.catalog_feed import DENIALS
+from netmesh.services.catalog_index import Capability
+from netmesh.services.catalog_view import MAX_PROVIDERS, CatalogView, UnknownCapability
+from netmesh.services.discovery import Discovery
+from netmesh.services.roster import Provider
+from netmesh.services.tool_calls import Tools
+from netmesh.services.tool_lookup import patiently
+from netmesh.services.verifier import Verifier
+from netmesh.store.org_files import OrgCredentials
+from netmesh.transport.contact import Contact
+from netmesh.wire.status import Status
+
+
+class _OrgDiscovery(Discovery):
+    @property
+    def providers(self) -> list[Provider]:
+        return [each for each in super().providers if PROTECTED in each.services]
+
+
+class OrgClient(Tools):
+    """`call`, `call_typed` and `stream` find a provider. `at` names one."""
+
+    def __init__(
+        self,
+        switchboard: Switchboard,
+        verifier: Verifier,
+        attachment: Attachment,
+        credentials: OrgCredentials,
+        directory: Callable[[], tuple[Contact, bool]],
+    ) -> None:
+        """`directory` gives its contact, and whether it may be a provider without saying so."""
+        super().__init__(self._peek, self._find_anywhere)
+        trust = verifier.trust
+        certificate = credentials.certificate or trust.certificate
+        if certificate is None:
+            raise UsageError("give a certificate, since this node belongs to no org")
+        credentials.check(trust.entity_id, certificate)
+        self._switchboard = switchboard
+        self._verifier = verifier
+        self._attachment = attachment
+        self._directory = directory
+        self._credentials = credentials
+        self._org = InOrg(certificate.org)
+        audiences = [*credentials.audiences, *filter(None, [trust.audience])]
+        self._audience = next((a for a in audiences if a[:2] == (True, certificate.org)), None)
+        grants = tuple(each.encode() for each in credentials.grants)
+        self._proof = Proof(certificate.encode(), credentials.dispatcher.encode(), grants)
+        self._own = Bearer(trust, trust.entity_id, self._proof)
+        self._providers: BoundedDict[bytes, Bearer] = BoundedDict(MAX_PROVIDERS)
+        self._peers: dict[Contact, Peer] = {}
+        self._known: dict[str, tuple[Capability, Bearer, InOrg]] = {}
+        verifier.roots |= {certificate.org, *(each.org for each in credentials.grants)}
+
+    async def connect(self, contact: Contact | str, service: str) -> Peer:
+        """A peer that carries these credentials, for raw calls to a provider of `service`."""
+        peer = self._peer(contact)
+        await self._identify(peer, service)
+        return peer
+
+    def at(self, contact: Contact | str) -> Tools:
+        """The protected services of one provider. This needs no right to discover them."""
+        peer = self._peer(contact)
+
+        async def find(service: str, streaming: bool) -> Capability:
+            key = ToolKey(await self._identify(peer, service), PROTECTED, service)
+            tool = Tool(
+                tool_id=service,
+                server=PROTECTED,
+                name=service,
+                version="",
+                compat_tier=NATIVE,
+                input_schema={},
+                streaming=streaming,
+            )
+            return Capability(key.cap_id, key, tool, peer, None)
+
+        return Tools(lambda _: None, find)
+
+    def _peer(self, contact: Contact | str) -> Peer:
+        contact = Contact.parse(contact) if isinstance(contact, str) else contact
+        if contact not in self._peers or self._peers[contact].is_closed:
+            self._peers[contact] = Peer(self._switchboard, contact, self._introduce)
+        return self._peers[contact]
+
+    async def _identify(self, peer: Peer, service: str) -> bytes:
+        self._require_dispatch(service)
+        entity = (await peer.link()).caller.entity_id
+        if not self._vouched(entity, service):
+            raise Refused(Status.ADMISSION_DENIED, "denied, or the provider is not of the org")
+        return entity
+
+    async def _introduce(self, link: Link) -> None:
+        provider, proof, show = link.caller.entity_id, self._proof, self._verifier.show
+        if self._audience:
+            known = audience_proof(self._audience, self._own.entity_id, provider)
+            proof = msgspec.structs.replace(proof, audience_proof=known)
+        self._providers[provider] = bearer = await show(link, proof)
+        now = self._verifier.now()
+        grants = {
+            each.grant_id
+            for each in self._credentials.grants
+            if each.reaches(provider) and not bearer.objection(InOrg(each.org), now)
+        }
+        if keys := tuple(each.key for each in self._credentials.audiences if each.scope in grants):
+            await show(link, msgspec.structs.replace(proof, audience_keys=keys))
+
+    def _vouched(self, provider: bytes, service: str) -> tuple[Bearer, InOrg] | None:
+        """The provider's credentials, and the rule by which they entitle it to these requests."""
+        capability, now = capability_id(service_tag(service)), self._verifier.now()
+        granting = [
+            InOrg(each.org)
+            for each in self._credentials.grants
+            if each.capability == capability and each.reaches(provider)
+        ]
+        if bearer := self._providers.get(provider):
+            for rule in (self._org, *granting):
+                if not bearer.objection(rule, now):
+                    return bearer, rule
+        return None
+
+    def _require_dispatch(self, service: str) -> None:
+        if not self._credentials.dispatcher.covers(capability_id(tag := service_tag(service))):
+            raise CredentialError(f"the dispatcher grant is for another capability than {tag}")
+
+    @cached_property
+    def _view(self) -> CatalogView:
+        contact, may_provide = self._directory()
+        board, directory = self._switchboard, Peer(self._switchboard, contact, self._introduce)
+        discovery = _OrgDiscovery(board, directory, self._attachment, {}, self._introduce)
+        view = CatalogView(discovery, directory if may_provide else None)
+        self._resolved = view.resolved
+        board.start(view.follow())
+        return view
+
+    def _peek(self, service: str) -> Capability | None:
+        if service in self._known and service in self._resolved:
+            capability, bearer, rule = self._known[service]
+            if bearer.objection(rule, self._verifier.now()) is None:
+                return capability
+        return None
+
+    async def _find_anywhere(self, service: str, streaming: bool) -> Capability:
+        self._require_dispatch(service)
+        return await patiently(self._look, service, self._view.changed)
+
+    async def _look(self, service: str) -> Capability:
+        view = self._view
+        for found in await view.with_id(service):
+            if found.key.server == PROTECTED and (
+                vouched := self._vouched(found.key.entity_id, service)
+            ):
+                view.resolved[service], self._known[service] = found, (found, *vouched)
+                return found
+        capability, now = capability_id(service_tag(service)), self._verifier.now()
+        grants = [each for each in self._credentials.grants if each.capability == capability]
+        own = self._own.dispatch_objection(capability, now) or next(
+            filter(None, (self._own.objection(KnownTo(each.org), now) for each in grants)), None
+        )
+        if own:
+            raise Refused(Status.ADMISSION_DENIED, f"denied: these credentials fail on {own}")
+        view.require_directory()
+        for problem in view.problems().values():
+            if getattr(problem, "status", None) not in DENIALS:
+                raise UnknownCapability(
+                    f"{service!r} was not found; one provider failed: {problem}"
+                )
+        raise UnknownCapability(
+            f"no provider shows {service!r} to these credentials; discovery needs the audience key"
+        )

@@ -1,0 +1,143 @@
+"""A node's authority directory. Any number of processes may use one at once.
+
+owner-membership.json  owner-audience.key  revocation-state.json   as the Rust `net-mesh` has them
+credentials.json   its subnet and channel credentials     policy.json   freshness that it demands
+facts-v1/          a file for each signed revocation or control fact, named by its digest
+"""
+
+import os
+import time
+from collections.abc import Container, Iterator
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from netmesh.authority.org import Audience, GrantKind, OrgCertificate
+from netmesh.base import files, paths
+from netmesh.base.errors import CredentialError, SdkError
+from netmesh.base.limits import MIB
+from netmesh.store.documents import Document
+from netmesh.store.org_files import read_audience
+from netmesh.store.record_file import RecordFile
+
+_MAX_STATE = 256 * MIB
+_TICK = 20_000_000
+
+
+class Ownership(msgspec.Struct):
+    owner_org: str
+    owner_cert: str
+    verification_skew_secs: int = 0
+
+
+class Floor(msgspec.Struct):
+    org: str
+    member: str
+    floor: int
+
+
+class RevokedGrant(msgspec.Struct):
+    org: str
+    kind: Literal["capability", "dispatcher"]
+    grant_id: str
+    not_after: int
+
+
+class RevocationState(msgspec.Struct, omit_defaults=True):
+    version: Literal[1, 2]
+    floors: list[Floor]
+    revoked_grants: list[RevokedGrant] = []
+
+
+class Held(msgspec.Struct, frozen=True):
+    kind: Literal["subnet", "channel"]
+    name: str
+    """The scope or the channel."""
+    credential: bytes
+    state: Literal["active", "standby", "left"] = "active"
+    """Only an active one is shown to anyone."""
+
+
+class Wallet(msgspec.Struct):
+    held: list[Held] = []
+
+
+class Policy(msgspec.Struct):
+    fresh_revocations: dict[str, int] = {}
+    """Seconds, by org."""
+
+
+class Owner(NamedTuple):
+    certificate: OrgCertificate
+    audience: Audience | None
+    skew: int
+
+
+class AuthorityDir:
+    def __init__(self, path: str | Path) -> None:
+        self.path = root = paths.expand(path).absolute()
+        self.ownership = RecordFile(root / "owner-membership.json", Ownership)
+        self.audience_path = root / "owner-audience.key"
+        self.state_path = root / "revocation-state.json"
+        self.wallet = RecordFile(root / "credentials.json", Wallet)
+        self.policy = RecordFile(root / "policy.json", Policy)
+        self._facts = root / "facts-v1"
+
+    def stamp(self) -> object:
+        """Differs after any change, since every write renames a file into place."""
+        times = [path.stat().st_mtime_ns for path in (self.path, self._facts) if path.exists()]
+        # A second change within one tick of the file system's clock would leave no trace.
+        is_settled = all(abs(time.time_ns() - each) > _TICK for each in times)
+        return times if is_settled else object()
+
+    def owner(self) -> Owner | None:
+        if (ownership := self.ownership.read()) is None:
+            return None
+        try:
+            certificate = OrgCertificate.decode(bytes.fromhex(ownership.owner_cert))
+        except (ValueError, CredentialError) as error:
+            raise SdkError(f"{self.ownership.path} is damaged: {error}") from None
+        audience = read_audience(self.audience_path) if self.audience_path.exists() else None
+        return Owner(certificate, audience, ownership.verification_skew_secs)
+
+    def revocation_state(self) -> RevocationState:
+        try:
+            with files.open_regular(self.state_path) as file:
+                data = files.read_bounded(file, self.state_path, _MAX_STATE)
+            text = Document(self.state_path, data, SdkError).text
+            return msgspec.json.decode(text, type=RevocationState)
+        except FileNotFoundError:
+            return RevocationState(1, [])
+        except msgspec.DecodeError as error:
+            raise SdkError(f"{self.state_path} is damaged: {error}") from None
+
+    def unsigned_revocations(
+        self,
+    ) -> tuple[list[tuple[bytes, bytes, int]], set[tuple[bytes, int, bytes]]]:
+        """The floors and the revoked grants of `revocation-state.json`."""
+        state, key = self.revocation_state(), bytes.fromhex
+        try:
+            return [(key(each.org), key(each.member), each.floor) for each in state.floors], {
+                (key(each.org), GrantKind[each.kind.upper()], key(each.grant_id))
+                for each in state.revoked_grants
+            }
+        except ValueError as error:
+            raise SdkError(f"{self.state_path} is damaged: {error}") from None
+
+    def facts(self, known: Container[bytes] = ()) -> Iterator[tuple[Path, bytes]]:
+        """Each stored fact whose id is not `known`."""
+        for name in os.listdir(self._facts) if self._facts.is_dir() else ():  # noqa: PTH208
+            try:
+                if bytes.fromhex(name) not in known:
+                    yield (path := self._facts / name), path.read_bytes()
+            except (ValueError, FileNotFoundError):  # being written, or just replaced
+                continue
+
+    def keep_fact(self, name: bytes, data: bytes) -> None:
+        self.path.mkdir(0o700, parents=True, exist_ok=True)
+        if not (path := self._facts / name.hex()).exists():
+            files.write(path, data)
+
+    def drop_fact(self, name: bytes) -> None:
+        (self._facts / name.hex()).unlink(missing_ok=True)
