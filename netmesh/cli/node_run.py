@@ -96,6 +96,8 @@ class NodeRun:
                 self._mesh = None
 
     async def _start(self, mesh: Mesh, parts: contextlib.AsyncExitStack) -> None:
+        if not isinstance(mesh, ManagedMesh):
+            mesh.verifier.use(self._plan.state.authority)
         if mesh.discovery is None:
             await be_own_directory(mesh)
         assert mesh.discovery

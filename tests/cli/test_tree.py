@@ -12,6 +12,7 @@ from tests.support.cli import PSK
 
 PEER = ["--node-addr", "127.0.0.1:9", "--node-id", "4", "--node-pubkey", "ab" * 32]
 SAMPLES = {
+    "--language": "ts",
     "ISSUER": "cd" * 32,
     "CAP_ID": "4/echo",
     "SHELL": "bash",

@@ -22,6 +22,7 @@ pytestmark = pytest.mark.conformance
 NEW_COMMANDS = {
     *("serve", "call", "cap search", "cap forget", "doctor"),
     *("member ls", "member remove", "enrollment rotate-psk"),
+    *("transfer serve", "transfer contents", "transfer rm"),
 }
 NEW_FLAGS = {
     "wrap": {"--psk-from", "--metrics-addr", "--allow-members"},
@@ -30,9 +31,23 @@ NEW_FLAGS = {
     "up": {
         *("--join-from", "--name", "--services"),
         *("--membership-ttl", "--port-mapping", "--metrics-addr"),
+        *("--store-allow", "--store-allow-members"),
     },
     "enrollment init": {"--if-missing", "--out"},
     "invite create": {"--uses"},
+    "typegen snapshot": {"--joined", "--psk-from"},
+    "typegen generate": {"--joined", "--psk-from"},
+    "transfer send-blob": {"--stage", "--state-dir"},
+    "transfer send-dir": {"--stage", "--state-dir"},
+    "transfer recv-blob": {"--joined", "--psk-from", "--force", "--max-size", "--concurrency"},
+    "transfer recv-dir": {"--joined", "--psk-from", "--force", "--max-size"},
+    **{
+        f"transfer {verb}": {"--joined", "--psk-from", "--from"}
+        for verb in ("ls", "status", "cancel")
+    },
+    "netdb tasks ls": {"--text", "--after", "--limit", "--status"},
+    "netdb memories ls": {"--text", "--after", "--limit", "--tag", "--pinned", "--unpinned"},
+    "netdb tasks create": {"--force"},
     "join": {"--name", "--identity", "--bind"},
     "relay serve": {"--allow-issuer", "--max-mib-per-second", "--metrics-addr"},
     **{
