@@ -25,6 +25,8 @@ from netmesh.store.content_index import ContentIndex
 Kind = Literal["blob", "dir"]
 
 _LARGEST_INLINE = 128 * KIB
+_SYNCED_SINGLY = 64
+"""Past this many files, flushing the whole file system is quicker."""
 
 
 class Content(NamedTuple):
@@ -86,7 +88,7 @@ class ContentStore:
             raise SdkError(f"the store {self.path} does not list {wanted.hex()[:16]}")
         with disk.opened_directory(self._incoming) as lock:
             self._sweep(lock)
-        with self._index.transaction(write=True) as db:
+        with self._index.transaction(write=True, durable=True) as db:
             return sum(self._release(db, row) for (row,) in rows)
 
     def size_of(self, hash: bytes) -> int:
@@ -176,6 +178,7 @@ class Staging:
         self._incoming = incoming
         self._rows: list[tuple[bytes, int, bytes | None]] = []
         self._held = 0
+        self._unsynced: set[Path] = set()
         with store._index.transaction(write=True) as db:
             [(self.row,)] = db.execute("INSERT INTO contents DEFAULT VALUES RETURNING row")
 
@@ -191,8 +194,12 @@ class Staging:
     def finish(self, ref: Ref, kind: Kind, name: str, size: int) -> None:
         """List the content, once all of it is on the disk."""
         self._flush()
-        disk.sync_file_system(self._incoming)
-        with self._store._index.transaction(write=True) as db:
+        if len(self._unsynced) > _SYNCED_SINGLY:
+            disk.sync_file_system(self._incoming)
+        else:
+            for path in self._unsynced:
+                disk.sync(path)
+        with self._store._index.transaction(write=True, durable=True) as db:
             same = "SELECT row FROM contents WHERE id = ? AND kind = ?"
             for (earlier,) in db.execute(same, (ref.id, kind)).fetchall():
                 self._store._release(db, earlier)
@@ -202,7 +209,6 @@ class Staging:
                 (ref.id, kind, ref.encode(), os.fsencode(name), size, int(time.time()), self.row),
             )
         self.is_finished = True
-        disk.sync_file_system(self._incoming)
 
     def _flush(self) -> None:
         with self._store._index.transaction(write=True) as db:
@@ -216,6 +222,8 @@ class Staging:
         self._rows, self._held = [], 0
 
     def _write(self, path: Path, data: bytes) -> None:
+        if len(self._unsynced) <= _SYNCED_SINGLY:
+            self._unsynced |= {path, *path.parents[:3]}
         if path.exists() and path.read_bytes() == data:
             return
         path.parent.parent.mkdir(0o700, exist_ok=True)

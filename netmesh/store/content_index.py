@@ -41,10 +41,14 @@ class ContentIndex:
                 self._db = None
 
     @contextlib.contextmanager
-    def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
+    def transaction(
+        self, *, write: bool = False, durable: bool = False
+    ) -> Iterator[sqlite3.Connection]:
         try:
             with self._lock:
                 db = self._db = self._db or self._open()
+                if write:
+                    db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
                 with db:
                     db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                     yield db
@@ -55,7 +59,9 @@ class ContentIndex:
         with files.lock(self.path), contextlib.ExitStack() as failure:
             if not self.path.exists():
                 os.close(os.open(self.path, os.O_RDWR | os.O_CREAT, files.PRIVATE))
-            db = sqlite3.connect(self.path, 60, isolation_level=None, check_same_thread=False)
+            db = sqlite3.connect(
+                self.path, timeout=60, isolation_level=None, check_same_thread=False
+            )
             failure.callback(db.close)
             [(version,)] = db.execute("PRAGMA user_version")
             if version > len(_MIGRATIONS):
@@ -66,6 +72,5 @@ class ContentIndex:
             for number, statements in enumerate(_MIGRATIONS[version:], version + 1):
                 script = ("BEGIN", *statements, f"PRAGMA user_version = {number}", "COMMIT")
                 db.executescript(";".join(script))
-            db.execute("PRAGMA synchronous = NORMAL")  # The store flushes when a staging ends.
             failure.pop_all()
         return db

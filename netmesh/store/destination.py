@@ -94,8 +94,7 @@ class Destination(contextlib.ExitStack):
         if self.is_tree:
             disk.sync_file_system(self.descriptor)
         else:
-            with (self.partial / os.fsdecode(CONTENT)).open("rb") as file:
-                os.fsync(file.fileno())
+            disk.sync(self.partial / os.fsdecode(CONTENT))
 
     def commit(self) -> None:
         """A file or directory that is replaced passes on its permissions."""
@@ -113,8 +112,8 @@ class Destination(contextlib.ExitStack):
                 old.rename(self.path)
             raise
         self.has_content = False
-        with disk.opened_directory(self.path.parent) as parent:
-            os.fsync(parent)
+        with contextlib.suppress(PermissionError):  # A drop box can be written and not read.
+            disk.sync(self.path.parent)
 
     def discard(self) -> None:
         """Remove the hidden sibling, which takes as long as it or what was replaced is large."""

@@ -27,6 +27,14 @@ def try_lock(descriptor: int) -> bool:
     return True
 
 
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def sync_file_system(descriptor: int) -> None:
     """One flush, where an fsync of each of 10,000 files would take a minute."""
     if sys.platform == "linux":
