@@ -25,7 +25,7 @@ def server() -> Iterator[str]:
         PidFile none
         StrictModes no
         PermitUserRC no
-        LogLevel ERROR
+        LogLevel FATAL
         # The user's own start-up files would be counted against rsync.
         SetEnv HOME={home}
         """

@@ -30,6 +30,9 @@ class Assembly:
         self.places: dict[Chunk, list[tuple[File, int]]] = {}
         """For each chunk that is still to be written somewhere: the files, and the offsets."""
         self.size = 0
+        self._is_fresh = True
+        self._unmasked: set[int] = set()
+        """Modes that a new file is seen to get without a further system call."""
         for entry in entries:
             if isinstance(entry, File):
                 for index, chunk in enumerate(entry.ref.chunks):
@@ -46,6 +49,7 @@ class Assembly:
 
     def reopen(self) -> None:
         """Undo the modes of an earlier `finish`, which may forbid reading and writing."""
+        self._is_fresh = False
         for entry in self.entries:
             if _is_strict(entry) and self._exists(entry.path):
                 assert not isinstance(entry, Symlink)
@@ -73,10 +77,11 @@ class Assembly:
         flags = os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW
         for chunk, data in pieces:
             for file, offset in self.places[chunk]:
-                descriptor = os.open(file.path, flags, 0o666, dir_fd=self.root)
+                mode = 0o666 if file.mode == _UNDER_UMASK else _building_mode(file)
+                descriptor = os.open(file.path, flags, mode, dir_fd=self.root)
                 try:
-                    if file.mode != _UNDER_UMASK:
-                        os.fchmod(descriptor, _building_mode(file))
+                    if file.mode != _UNDER_UMASK and mode not in self._unmasked:
+                        self._set_mode(descriptor, mode)
                     written = 0
                     while written < chunk.size:
                         written += os.pwrite(descriptor, data[written:], offset + written)
@@ -94,6 +99,13 @@ class Assembly:
                     os.symlink(entry.target, entry.path, dir_fd=self.root)
             elif isinstance(entry, Directory) or _is_strict(entry):
                 os.chmod(entry.path, entry.mode & _KEPT_BITS, dir_fd=self.root)
+
+    def _set_mode(self, descriptor: int, mode: int) -> None:
+        status = os.fstat(descriptor)
+        if stat.S_IMODE(status.st_mode) != mode:
+            os.fchmod(descriptor, mode)
+        elif self._is_fresh and not status.st_size:
+            self._unmasked.add(mode)
 
     def _exists(self, path: bytes) -> bool:
         try:

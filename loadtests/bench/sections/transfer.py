@@ -67,11 +67,12 @@ def run(bench: Bench) -> None:
         "Transfer",
         "Whole commands, from start to exit, with warm sources; every copy is compared with its "
         "source. A receive ends with its data flushed to the disk, and `rsync -a` does not. "
-        "Staging is done once, however many receive, so it has a row of its own.",
+        "Staging is done once, however many receive, so it has a row of its own. That and the "
+        "relay are single runs.",
     )
     large = _file("large", 256 if bench.quick else 1024)
     tree = _tree(2000 if bench.quick else 10_000)
-    lossy = _file("lossy", 32 if bench.quick else 128)
+    lossy = _file("lossy", 16 if bench.quick else 64)
     for source in (large, tree, lossy):
         _stage(source)
     with ssh.server() as shell, _holder() as (pid, flags):
@@ -88,7 +89,7 @@ def run(bench: Bench) -> None:
         holder_mib = usage.peak_mib(pid)
     with _relayed_holder() as flags:
         relayed = _receive(large, flags, "receive through a UDP relay")
-        _measure(bench, large, [relayed])
+        _measure(1, large, [relayed])
         rows.append(_row(large, relayed))
     header = ["Content", "Command", "Time", "Rate", "Peak RSS", "Against `rsync -a`"]
     report.table(header, rows)
@@ -161,8 +162,8 @@ def _receive(source: _Source, flags: Command, name: str = "receive") -> _Timing:
     return _Timing(name, [*_TRANSFER, *verb, source.ref, "--out", "copy", *flags])
 
 
-def _measure(bench: Bench, source: _Source, timings: list[_Timing]) -> None:
-    for _ in range(bench.runs):
+def _measure(runs: int, source: _Source, timings: list[_Timing]) -> None:
+    for _ in range(runs):
         for timing in timings:
             timing.run()
             output_of("diff", "-rq", source.path, "copy")
@@ -177,7 +178,7 @@ def _measure(bench: Bench, source: _Source, timings: list[_Timing]) -> None:
 def _compare(
     bench: Bench, source: _Source, theirs: list[_Timing], ours: _Timing, required: int = 0
 ) -> list[list[str]]:
-    _measure(bench, source, [*theirs, ours])
+    _measure(bench.runs, source, [*theirs, ours])
     ratio = theirs[0].median / ours.median
     judged = f"; at least {required}x: {report.verdict(ratio >= required)}" if required else ""
     rows = [_row(source, each, is_ours=False) for each in theirs]

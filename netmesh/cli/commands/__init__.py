@@ -48,7 +48,7 @@ COMMANDS = {
     "call": "call:call",
     "transfer send-blob": "transfer_store:send_blob",
     "transfer send-dir": "transfer_store:send_dir",
-    "transfer serve": "transfer_store:serve",
+    "transfer serve": "transfer_serve:serve",
     "transfer contents": "transfer_store:contents",
     "transfer rm": "transfer_store:remove",
     "transfer recv-blob": "transfer_receive:recv_blob",

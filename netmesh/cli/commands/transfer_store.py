@@ -1,21 +1,17 @@
-"""`net-mesh transfer send-blob`, `send-dir`, `serve`, `contents` and `rm`: a store's commands."""
+"""`net-mesh transfer send-blob`, `send-dir`, `contents` and `rm`: a store's commands."""
 
 import contextlib
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
-from netmesh.base import ids
 from netmesh.base.errors import NetMeshError, UsageError
 from netmesh.cli.invocation import Invocation
-from netmesh.cli.joined import plan_joined
-from netmesh.cli.options import InspectTarget, TargetOptions, argument, flag, option
-from netmesh.cli.output import notice
-from netmesh.cli.plan import LocalPlan, Place
-from netmesh.cli.service_options import MetricsOptions, StateOptions
-from netmesh.cli.target import plan_service
-from netmesh.cli.transfer_options import Extended, node_store, read_ref, store_access
+from netmesh.cli.options import InspectTarget, argument, flag, option
+from netmesh.cli.plan import LocalPlan, Place, Plan
+from netmesh.cli.service_options import StateOptions
+from netmesh.cli.transfer_options import node_store, read_ref
 from netmesh.node.control import NodeControl
 
 if TYPE_CHECKING:
@@ -56,7 +52,7 @@ def send_blob(
     """
     place = options.staging_place(invocation, stage)
     if options.inspect_target:
-        return _plan(Place(path, "stdin" if path == "-" else "argument"), place)
+        return _SendPlan(Place(path, "stdin" if path == "-" else "argument"), place)
     from netmesh.store import content_sources
 
     if path == "-" and sys.stdin is None:
@@ -81,7 +77,7 @@ def send_dir(
     """Print the ref of a directory, and stage the directory in a store if one is named."""
     place = options.staging_place(invocation, stage)
     if options.inspect_target:
-        return _plan(Place(path, "argument"), place)
+        return _SendPlan(Place(path, "argument"), place)
     from netmesh.store import content_sources
 
     with _staging_in(place) as store:
@@ -122,74 +118,18 @@ def remove(
         return {"removed": True, "freed_bytes": store.remove(read_ref(content, "REF"))}
 
 
-def serve(
-    invocation: Invocation,
-    store: Annotated[str, option("--store", "DIR", "The store to serve.")],
-    target: TargetOptions,
-    metrics: MetricsOptions,
-    allow: Annotated[
-        list[str] | None,
-        option("--allow", "ORIGIN", "Also admit this entity_id of `member ls`, or origin hash."),
-    ] = None,
-    allow_members: Annotated[
-        bool, flag("--allow-members", "Admit every current member of the mesh.")
-    ] = False,
-    listen: Annotated[
-        bool, flag("--listen", "Start a first node. This is the default if no peer is named.")
-    ] = False,
-) -> object:
-    """Serve a store, with all that is staged in it now or later, until stopped.
+@dataclass(frozen=True)
+class _SendPlan(Plan):
+    source: Place
+    store: Place | None
 
-    Only this node's own identity, and those admitted by --allow or --allow-members, can receive
-    from it. Knowing a ref is not permission.
-    """
-    access = store_access(allow, allow_members, "--allow")
-    peer_settings = (
-        getattr(source, key)
-        for source in (target, invocation.profile)
-        for key in ("node_addr", "node_id", "node_pubkey")
-    )
-    is_first = listen or all(each is None for each in peer_settings)
-    plan = plan_joined(invocation, target, metrics, listen=listen) or plan_service(
-        invocation, target, metrics, listen=is_first
-    )
-    if target.inspect_target:
-        return Extended({"store": store}, plan)
-    from netmesh.cli.runner import Session, run
-    from netmesh.node.transfer import serve_store
-    from netmesh.store.content import ContentStore
-
-    async def body(session: Session) -> None:
-        mesh = session.mesh
-        if session.peer:
-            mesh.attach(session.peer)
-        async with serve_store(mesh, opened, access=access):
-            session.started()
-            allowed = (ids.origin_hash(a) if isinstance(a, bytes) else a for a in access.allowed)
-            invocation.output.event(
-                {
-                    "event": "ready",
-                    "connection": {
-                        "bind": str(mesh.contact.address),
-                        "node_id": ids.format_id(mesh.contact.node_id),
-                        "node_pubkey": mesh.contact.noise_key.hex(),
-                        "origin_hash": ids.format_id(mesh.identity.origin_hash),
-                    },
-                    "store": str(opened.path),
-                    "visibility": "members" if access.public else "owner_only",
-                    "allowed_origins": sorted(set(allowed)),
-                }
-            )
-            await mesh.until_ended()
-
-    with ContentStore(store) as opened:
-        if not opened.path.exists():
-            notice(f"{opened.path} does not exist yet; what is staged there will be served")
-        return run(invocation, plan, body, endpoint="transfer")
-
-
-def _plan(source: Place, store: Place | None) -> LocalPlan:
-    return LocalPlan(source, store=store, details={"store": store.path} if store else {})
+    def report(self, invocation: Invocation) -> dict[str, object]:
+        details = {"store": self.store.path} if self.store else {}
+        report: dict[str, Any] = LocalPlan(self.source, None, self.store, details=details).report(
+            invocation
+        )
+        report["provenance"].setdefault("store", "unused")
+        return report
 
 
 @contextlib.contextmanager

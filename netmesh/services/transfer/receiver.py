@@ -6,6 +6,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from netmesh.base.background import background
 from netmesh.base.errors import SdkError
 from netmesh.contracts import manifest
 from netmesh.contracts.content_ref import Chunk, Ref
@@ -14,6 +15,8 @@ from netmesh.services.transfer.offload import in_thread
 from netmesh.store import disk
 from netmesh.store.assembly import Assembly, refuse_folded_twins
 from netmesh.store.destination import CONTENT, MANIFEST, Destination
+
+_FLUSH_PAUSE = 0.15
 
 Progress = Callable[[int, int], None]
 """Is given the bytes that are in place, and the total. They are equal only once, at the end."""
@@ -100,7 +103,7 @@ class Receiver:
         return entries
 
     async def _fill(self, assembly: Assembly, resumes: bool, progress: Progress | None) -> None:
-        fetcher = self._fetcher
+        fetcher, written = self._fetcher, asyncio.Event()
 
         def advance(amount: int) -> None:
             fetcher.received += amount
@@ -112,7 +115,16 @@ class Receiver:
             async with self._writing:
                 self._destination.has_content = True
                 await in_thread(assembly.write, pieces)
+            written.set()
             advance(amount)
+
+        async def flush() -> None:
+            """So that the flush before the rename has little left to do."""
+            while progress:
+                await written.wait()
+                await asyncio.sleep(_FLUSH_PAUSE)
+                written.clear()
+                await in_thread(self._destination.sync)
 
         if resumes:
             await in_thread(assembly.reopen)
@@ -125,4 +137,5 @@ class Receiver:
             disk.require_room(assembly.root, assembly.weight(assembly.places), 0)
         fetcher.received, fetcher.total = 0, assembly.size
         advance(assembly.size - assembly.weight(assembly.places))
-        await fetcher.fetch(list(assembly.places), keep)
+        async with background(flush()):
+            await fetcher.fetch(list(assembly.places), keep)
