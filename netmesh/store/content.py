@@ -25,6 +25,7 @@ from netmesh.store.content_index import ContentIndex
 Kind = Literal["blob", "dir"]
 
 _LARGEST_INLINE = 128 * KIB
+_BATCH = 6 * CHUNK_SIZE
 _SYNCED_SINGLY = 64
 """Past this many files, flushing the whole file system is quicker."""
 
@@ -88,7 +89,7 @@ class ContentStore:
             raise SdkError(f"the store {self.path} does not list {wanted.hex()[:16]}")
         with disk.opened_directory(self._incoming) as lock:
             self._sweep(lock)
-        with self._index.transaction(write=True, durable=True) as db:
+        with self._index.transaction(write=True) as db:
             return sum(self._release(db, row) for (row,) in rows)
 
     def size_of(self, hash: bytes) -> int:
@@ -176,20 +177,17 @@ class Staging:
         self.is_finished = False
         self._store = store
         self._incoming = incoming
-        self._rows: list[tuple[bytes, int, bytes | None]] = []
+        self._waiting: dict[bytes, bytes] = {}
         self._held = 0
         self._unsynced: set[Path] = set()
         with store._index.transaction(write=True) as db:
             [(self.row,)] = db.execute("INSERT INTO contents DEFAULT VALUES RETURNING row")
 
     def put(self, hash: bytes, data: bytes) -> None:
-        is_inline = len(data) <= _LARGEST_INLINE
-        self._rows.append((hash, len(data), data if is_inline else None))
+        self._waiting[hash] = data
         self._held += len(data) + KIB
-        if not is_inline or self._held > CHUNK_SIZE:
+        if self._held > _BATCH:
             self._flush()
-        if not is_inline:
-            self._write(self._store._file_of(hash), data)
 
     def finish(self, ref: Ref, kind: Kind, name: str, size: int) -> None:
         """List the content, once all of it is on the disk."""
@@ -199,7 +197,7 @@ class Staging:
         else:
             for path in self._unsynced:
                 disk.sync(path)
-        with self._store._index.transaction(write=True, durable=True) as db:
+        with self._store._index.transaction(write=True) as db:
             same = "SELECT row FROM contents WHERE id = ? AND kind = ?"
             for (earlier,) in db.execute(same, (ref.id, kind)).fetchall():
                 self._store._release(db, earlier)
@@ -211,15 +209,18 @@ class Staging:
         self.is_finished = True
 
     def _flush(self) -> None:
+        waiting, self._waiting, self._held = self._waiting, {}, 0
+        large = {hash: data for hash, data in waiting.items() if len(data) > _LARGEST_INLINE}
         with self._store._index.transaction(write=True) as db:
-            uses = ((self.row, hash) for hash, _, _ in self._rows)
+            uses = ((self.row, hash) for hash in waiting)
             db.executemany("INSERT OR IGNORE INTO uses VALUES (?, ?)", uses)
             db.executemany(
                 "INSERT INTO chunks VALUES (?, ?, ?) ON CONFLICT (hash) "
                 "DO UPDATE SET data = excluded.data WHERE data IS NOT excluded.data",
-                self._rows,
+                ((h, len(data), None if h in large else data) for h, data in waiting.items()),
             )
-        self._rows, self._held = [], 0
+        for hash, data in large.items():
+            self._write(self._store._file_of(hash), data)
 
     def _write(self, path: Path, data: bytes) -> None:
         if len(self._unsynced) <= _SYNCED_SINGLY:

@@ -1,14 +1,13 @@
 """The SQLite file of a content store: what is staged, which chunks it uses, and the small ones."""
 
 import contextlib
-import os
 import sqlite3
 import threading
 from collections.abc import Iterator
 from pathlib import Path
 
 from netmesh.base import files
-from netmesh.base.errors import SdkError
+from netmesh.store.database import Database
 
 _MIGRATIONS = (
     (
@@ -27,50 +26,40 @@ _MIGRATIONS = (
 
 
 class ContentIndex:
-    """Any thread may use it. It is opened on first use."""
+    """Opened on first use, and again if the store has been deleted and made anew."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._db: sqlite3.Connection | None = None
-        self._lock = threading.Lock()
+        self._database: Database | None = None
+        self._inode = 0
+        self._lock = threading.RLock()
 
     def close(self) -> None:
         with self._lock:
-            if self._db:
-                self._db.close()
-                self._db = None
+            if self._database:
+                self._database.close()
+                self._database = None
 
     @contextlib.contextmanager
-    def transaction(
-        self, *, write: bool = False, durable: bool = False
-    ) -> Iterator[sqlite3.Connection]:
-        try:
-            with self._lock:
-                db = self._db = self._db or self._open()
-                if write:
-                    db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
-                with db:
-                    db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-                    yield db
-        except sqlite3.Error as error:
-            raise SdkError(f"the store {self.path.parent} cannot be used: {error}") from None
+    def transaction(self, *, write: bool = False) -> Iterator[sqlite3.Connection]:
+        with self._lock, self._current().transaction(write=write) as db:
+            yield db
 
-    def _open(self) -> sqlite3.Connection:
-        with files.lock(self.path), contextlib.ExitStack() as failure:
-            if not self.path.exists():
-                os.close(os.open(self.path, os.O_RDWR | os.O_CREAT, files.PRIVATE))
-            db = sqlite3.connect(
-                self.path, timeout=60, isolation_level=None, check_same_thread=False
+    def _current(self) -> Database:
+        if not self.path.exists():
+            with contextlib.suppress(FileExistsError):
+                files.write(self.path, _shrinking_database(), replace=False)
+        if (inode := self.path.stat().st_ino) != self._inode or self._database is None:
+            self.close()
+            self._database = Database(
+                self.path, "the store", _MIGRATIONS, patience=60, concurrent_reads=True
             )
-            failure.callback(db.close)
-            [(version,)] = db.execute("PRAGMA user_version")
-            if version > len(_MIGRATIONS):
-                raise SdkError(f"{self.path} has format version {version}; upgrade net-mesh")
-            if not version:
-                db.execute("PRAGMA auto_vacuum = FULL")
-                db.execute("PRAGMA journal_mode = WAL")
-            for number, statements in enumerate(_MIGRATIONS[version:], version + 1):
-                script = ("BEGIN", *statements, f"PRAGMA user_version = {number}", "COMMIT")
-                db.executescript(";".join(script))
-            failure.pop_all()
-        return db
+            self._inode = inode
+        return self._database
+
+
+def _shrinking_database() -> bytes:
+    """An empty one that gives freed space back, which can be chosen only before its first use."""
+    with contextlib.closing(sqlite3.connect(":memory:")) as db:
+        db.execute("PRAGMA auto_vacuum = FULL")
+        return db.serialize()

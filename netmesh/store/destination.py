@@ -58,32 +58,40 @@ class Destination(contextlib.ExitStack):
     def __enter__(self) -> Self:
         self.path.parent.mkdir(parents=True, exist_ok=True)
         with contextlib.ExitStack() as stack:
-            self.partial.mkdir(0o700, exist_ok=True)
+            is_ours = False
+            with contextlib.suppress(FileExistsError):
+                self.partial.mkdir(0o700)
+                is_ours = True  # Whichever owner this file system shows.
             self.descriptor = stack.enter_context(
                 disk.opened_directory(self.partial, os.O_NOFOLLOW)
             )
             status = os.fstat(self.descriptor)
             if not disk.try_lock(self.descriptor) or not status.st_nlink:
                 raise SdkError(f"another process is receiving into {self.path}")
-            if status.st_uid != os.geteuid():
+            if not is_ours and status.st_uid != os.geteuid():
                 raise SdkError(f"{self.partial} belongs to another user; choose another path")
             self.has_content = any(self.partial.iterdir())
             stack.callback(self._leave)
-            if os.path.lexists(old := self.partial / "old") and not os.path.lexists(self.path):
-                old.rename(self.path)
+            old, content = self.partial / "old", self.partial / os.fsdecode(CONTENT)
+            if content.exists() and os.path.lexists(old) and not os.path.lexists(self.path):
+                old.rename(self.path)  # A run died between the two renames.
                 self.check()
             self.push(stack.pop_all())
         return self
 
+    def is_for(self, ref: Ref) -> bool:
+        """Whether an earlier run began on this content."""
+        marker = self.partial / "ref"
+        return marker.exists() and marker.read_bytes() == self._label(ref)
+
     def begin(self, ref: Ref) -> None:
         """Drop what an earlier receive of something else has left."""
-        label, marker = f"{_FORMAT} {self.is_tree} {ref.id.hex()}".encode(), self.partial / "ref"
         disk.remove(self.partial / "old")
-        if not marker.exists() or marker.read_bytes() != label:
+        if not self.is_for(ref):
             self.has_content = False
             for each in self.partial.iterdir():
                 disk.remove(each)
-            marker.write_bytes(label)
+            (self.partial / "ref").write_bytes(self._label(ref))
 
     @property
     def folds_names(self) -> bool:
@@ -101,8 +109,9 @@ class Destination(contextlib.ExitStack):
         content, old = self.partial / os.fsdecode(CONTENT), self.partial / "old"
         existing = self.check()
         if existing and stat.S_IFMT(existing.st_mode) == stat.S_IFMT(content.stat().st_mode):
-            content.chmod(existing.st_mode & 0o1777)
+            content.chmod(existing.st_mode & 0o1777 | (stat.S_IRWXU if self.is_tree else 0))
         moves_aside = existing and self.is_tree and self._force
+        self.has_content = True
         if moves_aside:
             self.path.rename(old)
         try:
@@ -129,6 +138,9 @@ class Destination(contextlib.ExitStack):
         if error.errno in (errno.ENOSPC, errno.EDQUOT):
             reason = f"the disk is full: {reason}"
         return OSError(error.errno, reason, str(self.path))
+
+    def _label(self, ref: Ref) -> bytes:
+        return f"{_FORMAT} {'dir' if self.is_tree else 'blob'} {ref.id.hex()}".encode()
 
     def _leave(self) -> None:
         if self.has_content:

@@ -7,18 +7,22 @@ from pathlib import Path
 
 import pytest
 
+from netmesh.store.destination import Destination
 from netmesh_harness import Host, Nat, until
 from tests.journeys.managed import Site, ask, ready
+from tests.journeys.roles import OWN_KEYS, PORT, found_mesh
 from tests.support import trees
 
 ROOT = Path(__file__).parents[2]
 MIB = 2**20
-SIZE = 96 * MIB
+SIZE = 256 * MIB
+FILES = {"trees.py": Path(trees.__file__)}
 
-MAKE = f"""
+MAKE = """
 import random, sys, tarfile
 tarfile.open(fileobj=sys.stdin.buffer, mode="r|").extractall("sent/tree", filter="tar")
-open("sent/large", "wb").write(random.randbytes({SIZE}))
+with open("sent/large", "wb") as large:
+    large.writelines(random.randbytes(2**20) for _ in range(int(sys.argv[1]) >> 20))
 """
 DESCRIBE = "import json, sys, trees; print(json.dumps(trees.describe(sys.argv[1])))"
 
@@ -33,22 +37,28 @@ def source_archive():
     return packed.getvalue()
 
 
+def assert_same(sender, receiver):
+    sent = json.loads(sender.run("python", "-c", DESCRIBE, "sent").stdout)
+    assert json.loads(receiver.run("python", "-c", DESCRIBE, "got").stdout) == sent
+    assert sent.keys() > {"large", "tree/manual", "tree/netmesh/node/mesh.py"}
+
+
 @pytest.mark.containers
 @pytest.mark.timeout(300)
 def test_a_tree_and_a_large_file_survive_a_partition_and_a_killed_receiver(harness):
-    files = {"trees.py": Path(trees.__file__)}
     lab = harness.start(
         Host("relay"),
         Host("operator"),
-        Host("sender", nat=Nat.PORT_PRESERVING, files=files),
-        Host("receiver", nat=Nat.RANDOM, files=files),
+        Host("sender", nat=Nat.PORT_PRESERVING, files=FILES),
+        Host("receiver", nat=Nat.RANDOM, files=FILES),
     )
     site, sender, receiver = Site(lab), lab["sender"], lab["receiver"]
-    _, member = site.join(sender, receiver)
+    site.join(sender, receiver)
+    member = site.members()["receiver"]
     node = sender.start(
         "net-mesh", "-v", "up", "--bind", sender.bind(), "--store-allow", member["entity_id"]
     )
-    sender.run("python", "-c", MAKE, stdin=source_archive())
+    sender.run("python", "-c", MAKE, SIZE, stdin=source_archive())
     ready(node)
     tree = ask(sender, "transfer", "send-dir", "sent/tree", "--stage")["remote_ref"]
     large = ask(sender, "transfer", "send-blob", "sent/large", "--stage")["blob_ref"]
@@ -81,6 +91,36 @@ def test_a_tree_and_a_large_file_survive_a_partition_and_a_killed_receiver(harne
     assert 0 < json.loads(resumed.stdout)["fetched_bytes"] <= SIZE - arrived
     receiver.run(*receive, "recv-dir", "--remote-ref", tree, "--out", "got/tree", *own)
 
-    sent = json.loads(sender.run("python", "-c", DESCRIBE, "sent").stdout)
-    assert json.loads(receiver.run("python", "-c", DESCRIBE, "got").stdout) == sent
-    assert sent.keys() > {"large", "tree/manual", "tree/netmesh/node/mesh.py"}
+    assert_same(sender, receiver)
+
+
+def test_a_directory_from_a_listening_store_resumes_after_a_partition_and_a_kill(harness):
+    lab = harness.start(Host("sender", files=FILES), Host("receiver", nat=Nat.RANDOM, files=FILES))
+    sender, receiver = lab["sender"], lab["receiver"]
+    allow = ("--allow", found_mesh(lab)["receiver"]["operator_id_hex"])
+    serving = sender.start(
+        *("net-mesh", "transfer", "serve", "--store", "store", *OWN_KEYS, *allow),
+        *("--bind", sender.bind(PORT)),
+    )
+    sender.run("python", "-c", MAKE, 12 * MIB, stdin=source_archive())
+    ref = ask(sender, "transfer", "send-dir", "sent", "--store", "store")["remote_ref"]
+    connection = serving.event("ready")["connection"]
+    packets = lab.faults.count(sender, receiver, one_way=True, min_size=1000)
+
+    with lab.faults.bandwidth(40_000_000, receiver):
+        receiving = receiver.start(
+            *("net-mesh", "transfer", "recv-dir", "--remote-ref", ref, "--out", "got", *OWN_KEYS),
+            *("--node-addr", sender.address(PORT), "--node-id", connection["node_id"]),
+            *("--node-pubkey", connection["node_pubkey"], "--concurrency", 1),
+        )
+        until(lambda: packets.hits > 100, what="the transfer to begin")
+        with lab.faults.partition() as partition:
+            until(lambda: partition.hits > 2, what="the partition to be felt")
+        partial = Destination("got", is_tree=True, force=True).partial.name
+        until(lambda: receiver.exists(f"{partial}/content/large"), what="the first chunk")
+        lab.faults.kill(receiver)
+    assert not receiver.exists("got")
+
+    resumed = receiving.restart()
+    assert resumed.wait() == 0, resumed.stderr
+    assert_same(sender, receiver)

@@ -4,7 +4,8 @@ import asyncio
 
 import pytest
 
-from netmesh import Access, ConnectError, NetMeshError, RpcError, Status
+from netmesh import Access, ConnectError, NetMeshError, RpcError, Status, UnknownService
+from netmesh.cli.node_store import own_store
 from netmesh.contracts import transfer as wire
 from netmesh.node.transfer import recv_blob, recv_dir, serve_store
 from netmesh.services.transfer.admin import cancel_transfer, list_transfers, transfer_status
@@ -125,6 +126,18 @@ async def test_it_waits_for_its_only_holder_to_restart(site):
 
 
 @managed
+async def test_it_waits_for_a_holder_that_is_up_and_not_yet_serving(site):
+    await site.operator()
+    holder = await hold(site, "holder", tree := make_tree(site))
+    receiving = await midway(site, await site.device("receiver"), holder.ref)
+    holder.serving.close()
+    await asyncio.sleep(5)
+    await serve(site, "holder", holder)
+    await asyncio.wait_for(receiving, 15)
+    assert describe(site.root / "out") == describe(tree)
+
+
+@managed
 async def test_it_gives_up_on_a_holder_that_stays_away(site):
     await site.operator()
     holder = await hold(site, "holder", make_tree(site))
@@ -180,6 +193,19 @@ async def test_the_owner_sees_and_cancels_a_transfer_and_another_member_cannot(s
     assert await transfer_status(owner, seen.transfer_id) is None
     assert not await cancel_transfer(owner, seen.transfer_id)
     assert (await recv_dir(receiver, holder.ref, site.root / "out")).fetched < seen.total_bytes
+
+
+@managed
+async def test_a_node_announces_its_own_store_only_once_it_exists(site):
+    await site.operator()
+    node, receiver, path = await site.device("node"), await site.device("other"), site.root / "s"
+    async with own_store(node, path, Access.PUBLIC):
+        with pytest.raises(UnknownService):
+            await receiver.find(wire.NAME)
+        with ContentStore(path) as store:
+            ref = send_blob(b"staged by a program", store)
+        await asyncio.sleep(4.5)
+        assert (await recv_blob(receiver, ref, site.root / "out")).size == ref.size
 
 
 @managed

@@ -14,6 +14,7 @@ from netmesh.contracts.content_ref import CHUNK_SIZE, Chunk, Ref
 from netmesh.contracts.manifest import BadManifest, Directory, File, Symlink
 from netmesh.node.transfer import recv_blob, recv_dir
 from netmesh.services.transfer.search import NotHeld
+from netmesh.store.content import ContentStore
 from netmesh.store.content_sources import send_blob, send_dir
 from netmesh.store.destination import Destination
 from tests.support.trees import describe, noise, varied_tree
@@ -146,6 +147,11 @@ async def test_a_resumed_tree_fetches_nothing_twice(store, receive, tmp_path, st
 async def test_what_another_ref_left_is_not_taken_up(store, receive):
     with pytest.raises(Stop):
         await receive(recv_blob, send_blob(b"same and more", store), progress=stop_after(1))
+    with pytest.raises(NotHeld):
+        await receive(recv_blob, send_blob(b"mistyped"))
+    assert [path.read_bytes() for path in receive.out.parent.glob("*/content")] == [
+        b"same and more"
+    ]
     await receive(recv_blob, send_blob(b"same", store))
     assert receive.out.read_bytes() == b"same"
 
@@ -163,6 +169,7 @@ async def test_a_tree_that_a_crash_left_moved_aside_is_put_back(store, receive, 
     old = Destination(receive.out, is_tree=True, force=True).partial / "old"
     old.mkdir(parents=True)
     (old / "precious").touch()
+    old.with_name("content").mkdir()
     with pytest.raises(UsageError, match="--force"):
         await receive(recv_dir, send_blob(manifest.encode([]), store))
     assert (receive.out / "precious").exists()
@@ -221,6 +228,15 @@ async def test_an_unsafe_manifest_writes_nothing(store, receive, tmp_path):
     with pytest.raises(BadManifest, match="recv-blob"):
         await receive(recv_dir, payload)
     assert list(outside.iterdir()) == names(receive) == []
+
+
+async def test_a_store_that_is_deleted_and_staged_anew_is_served(store, receive):
+    await receive(recv_blob, send_blob(b"first", store))
+    shutil.rmtree(store.path)
+    with ContentStore(store.path) as anew:
+        await receive(recv_blob, send_blob(b"second", anew), force=True)
+        await receive(recv_blob, send_blob(b"third", anew), force=True)
+    assert receive.out.read_bytes() == b"third"
 
 
 async def test_unknown_content_leaves_nothing(receive):

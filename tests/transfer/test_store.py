@@ -59,13 +59,25 @@ def test_content_is_listed_once_and_removal_frees_only_its_own(store, tmp_path):
         store.remove(blob)
 
 
-def test_a_removal_spares_what_a_staging_is_using(store):
+@pytest.mark.parametrize("is_written", [True, False])
+def test_a_removal_spares_what_a_staging_is_using(store, monkeypatch, is_written):
+    if is_written:
+        monkeypatch.setattr("netmesh.store.content._BATCH", 0)
     ref = send_blob(LARGE, store)
     with store.staging() as staging, ContentStore(store.path) as other:
         staging.put(ref.id, LARGE)
-        assert other.remove(ref) == 0
+        assert other.remove(ref) == (0 if is_written else ref.size)
         staging.finish(ref, "blob", "again", ref.size)
     assert read(store, ref) == LARGE
+
+
+def test_removing_small_files_gives_their_space_back(store, tmp_path):
+    (tree := tmp_path / "tree").mkdir()
+    for number in range(20):
+        (tree / str(number)).write_bytes(noise(100_000, number))
+    store.remove(send_dir(tree, store))
+    store.close()
+    assert sum(file.stat().st_size for file in store.path.iterdir()) < 200_000
 
 
 def test_stagings_may_start_one_store_at_once(store):
@@ -84,7 +96,8 @@ def test_what_a_killed_staging_left_is_cleared(store):
         import os
         from netmesh.store.content import ContentStore
         with ContentStore({str(store.path)!r}).staging() as staging:
-            staging.put(bytes(32), bytes(200_000))
+            for _ in range(7):
+                staging.put(bytes(32), bytes({CHUNK_SIZE}))
             os._exit(0)"""
     subprocess.run([sys.executable, "-c", script], check=True)
     assert (store.contents(), len(chunk_files(store))) == ([], 1)
@@ -113,6 +126,7 @@ def test_a_source_that_changes_stages_nothing(store, tmp_path, monkeypatch, chan
     while not clock.exists() or clock.stat().st_ctime_ns <= (tree / "b").stat().st_ctime_ns:
         clock.touch()  # File times move in ticks.
     monkeypatch.setattr(Staging, "put", meddle)
+    monkeypatch.setattr("netmesh.store.content._BATCH", 0)
     with pytest.raises(SourceChanged, match="changed while it was read"):
         send_dir(tree, store)
     assert store.contents() == chunk_files(store) == []

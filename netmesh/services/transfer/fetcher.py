@@ -105,7 +105,7 @@ class Fetcher:
         if error.status == wire.CANCELLED:
             raise TransferCancelled(f"the transfer was cancelled at its holder, {name}")
         log.info("the holder %s failed: %s", name, error.message)
-        if not may_pass(error):
+        if not self._may_recover(holder, error):
             refusals[holder] = error
             return
         if self._holder is holder:
@@ -122,11 +122,18 @@ class Fetcher:
             failures = refusals.copy()
             if found := await self._search.find(hash, failures):
                 return found
-            refusals |= {peer: error for peer, error in failures.items() if not may_pass(error)}
+            refusals |= {
+                p: error for p, error in failures.items() if not self._may_recover(p, error)
+            }
             lost = {peer: error for peer, error in self._losses.items() if peer not in refusals}
             if not lost or self._has_waited_enough():
                 raise self._search.explain(lost | failures)
             await asyncio.sleep(_PAUSE)
+
+    def _may_recover(self, holder: Peer, error: RpcError) -> bool:
+        """A holder that is restarting has its socket open a little before it serves its store."""
+        is_unserved = error.status in (Status.NOT_FOUND, Status.DENIED)
+        return may_pass(error) or (is_unserved and holder in self.suppliers)
 
     def _has_waited_enough(self) -> bool:
         return self._lost_at is not None and self._clock() - self._lost_at > PATIENCE

@@ -70,6 +70,8 @@ class Receiver:
         destination = self._destination
         if isinstance(named, bytes):
             named = Ref((Chunk(named, await self._fetcher.size_of(named)),))
+        elif destination.has_content and not destination.is_for(named):
+            await self._fetcher.size_of(named.chunks[0].hash)  # A wrong ref must cost nothing.
         await in_thread(destination.begin, named)
         resumes = destination.has_content
         with contextlib.ExitStack() as stack:
