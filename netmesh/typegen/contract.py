@@ -1,8 +1,9 @@
 """One tool's request and response, with a name for every type that needs a declaration."""
 
 from collections import Counter, deque
+from collections.abc import Iterable
 
-from netmesh.contracts.tool import ContractError
+from netmesh.contracts.tool import MAX_DEPTH, ContractError
 from netmesh.typegen.compare import compare
 from netmesh.typegen.names import Pool, ToolNames, pascal
 from netmesh.typegen.reader import read_schema
@@ -11,6 +12,8 @@ from netmesh.typegen.snapshot import Descriptor
 
 MAX_TYPES = 1000
 MAX_PROPERTIES = 10_000
+MAX_RECURSIVE = 200
+"""Pydantic takes quadratic time, and stack, to import models that refer to each other."""
 
 
 class Contract:
@@ -44,6 +47,7 @@ class Contract:
         else:
             self._name(Shape(root.options) if root in (ANY, NEVER) else root, name)
         uses = _count_uses(root)
+        _check_nesting(uses)
         waiting, seen = deque([(root, name)]), {ANY, NEVER}
         while waiting:
             shape, hint = waiting.popleft()
@@ -82,7 +86,10 @@ class Contract:
     def _name(self, node: Shape | Option, name: str) -> None:
         self.names[node], self.declared[name] = name, node
         self._properties += len(node.properties) if isinstance(node, Option) else 0
-        if len(self.declared) > MAX_TYPES or self._properties > MAX_PROPERTIES:
+        self.check_size(len(self.declared))
+
+    def check_size(self, types: int) -> None:
+        if types > MAX_TYPES or self._properties > MAX_PROPERTIES:
             raise ContractError(
                 f"it has more than {MAX_TYPES:,} types or {MAX_PROPERTIES:,} properties"
             )
@@ -94,6 +101,26 @@ def _is_class(option: Option) -> bool:
 
 def _as_shape(node: Shape | Option) -> Shape:
     return node if isinstance(node, Shape) else Shape([node])
+
+
+def _check_nesting(shapes: Iterable[Shape]) -> None:
+    """Peel the graph from the leaves, then from the root. What is left is recursive."""
+    inner = {s: {c for o in s.options for _, c in o.children() if c is not ANY} for s in shapes}
+    outer: dict[Shape, set[Shape]] = {shape: set() for shape in inner}
+    for shape, children in inner.items():
+        for child in children:
+            outer[child].add(shape)
+    left, depth = set(inner), 0
+    for near, far in ((inner, outer), (outer, inner)):
+        while layer := {shape for shape in left if not near[shape]}:
+            if (depth := depth + 1) > MAX_DEPTH:
+                raise ContractError(f"its types nest deeper than {MAX_DEPTH} levels")
+            left -= layer
+            for shape in layer:
+                for other in far[shape]:
+                    near[other].remove(shape)
+    if len(left) > MAX_RECURSIVE:
+        raise ContractError(f"more than {MAX_RECURSIVE} of its types refer to each other")
 
 
 def _count_uses(root: Shape) -> Counter[Shape]:

@@ -1,6 +1,7 @@
 """A stranger's schema as text: its limits, and the references inside it. Nothing is fetched."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
@@ -12,6 +13,8 @@ from netmesh.base.limits import MIB
 from netmesh.contracts.tool import MAX_DEPTH, MAX_TOOL_BYTES, ContractError, JsonObject
 
 MAX_STEPS = 200_000
+_BYTES_A_STEP = 32
+_DEAREST_PATTERN = 10_000
 
 
 class Document:
@@ -28,6 +31,8 @@ class Document:
             raise ContractError("is neither an object nor a boolean")
         self._objects = list(_objects_in(self.root))
         self._steps = 0
+        patterns = (each.get("pattern") for each in self._objects)
+        self.spend(sum(map(_cost, {each for each in patterns if isinstance(each, str)})))
         dialect = str(self.root.get("$schema")) if isinstance(self.root, dict) else ""
         self.ignores_ref_siblings = "/draft-0" in dialect
 
@@ -36,6 +41,10 @@ class Document:
         self._steps += steps
         if self._steps > MAX_STEPS:
             raise ContractError(f"takes more than {MAX_STEPS:,} steps to expand")
+
+    def spend_on(self, *values: object) -> None:
+        """For values that are written out or searched wherever they are used."""
+        self.spend(1 + len(msgspec.json.encode(values)) // _BYTES_A_STEP)
 
     def resolve(self, reference: str) -> tuple[Any, str]:
         """The schema that a `$ref` means, and its name."""
@@ -68,7 +77,7 @@ class Document:
                     seen.add(reference)
                     parts.append(self.resolve(reference)[0])
         data = msgspec.json.encode(parts, order="sorted")
-        self.spend(len(data) // 64)
+        self.spend(len(data) // _BYTES_A_STEP)
         return hashlib.sha256(data).hexdigest()
 
     @cached_property
@@ -95,6 +104,14 @@ def _objects_in(value: object) -> Iterator[JsonObject]:
         if not level:
             return
     raise _too_deep()
+
+
+def _cost(pattern: str) -> int:
+    """Compiling writes out each repetition, and a Unicode class is large."""
+    cost = len(pattern) // 8 + 50 * len(re.findall(r"\\[wWpP]", pattern)) + 1
+    for count in re.findall(r"(\d{1,9})\s*,?\s*}", pattern):
+        cost = min(cost * max(int(count), 1), _DEAREST_PATTERN)
+    return min(cost, _DEAREST_PATTERN)
 
 
 def _too_deep() -> ContractError:

@@ -81,7 +81,8 @@ def tool_files(contract: Contract) -> dict[str, str]:
 
 def shared_files(modules: list[str]) -> dict[str, str]:
     support = files("netmesh.typegen.runtime").joinpath("support.py").read_text("utf-8")
-    imports = "".join(f"from . import {module} as {module}\n" for module in modules)
+    imports = "".join(f"    from . import {module} as {module}\n" for module in modules)
+    imports = imports and f"from . import _support\n\nwith _support.deep_imports():\n{imports}"
     return {"__init__.py": f"# {MARK}\n{imports}", "_support.py": f"# {MARK}\n{support}"}
 
 

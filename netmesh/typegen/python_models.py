@@ -136,6 +136,7 @@ class _Schema:
     def _alias(self, schema: JsonObject, hint: str) -> JsonObject:
         name = self._contract.pool.take(hint + schema["type"].title())
         self.definitions[name] = schema
+        self._contract.check_size(len(self.definitions))
         return _reference(name)
 
     def _members(self, option: Option, hint: str) -> list[tuple[JsonObject, bool]]:

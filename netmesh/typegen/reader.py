@@ -15,6 +15,8 @@ from netmesh.typegen.document import Document
 from netmesh.typegen.keywords import listed, mapped
 from netmesh.typegen.shapes import ANY, NEVER, Option, Property, Shape, covers, kind_of, obeys
 
+MAX_MEMBERS = 500
+
 
 def read_schema(text: str, *, is_input: bool) -> Shape:
     """Raise `ContractError` with the reason if it cannot be used. An input is always an object."""
@@ -62,6 +64,8 @@ class _Reader:
             if self._depth > MAX_DEPTH:
                 raise ContractError(f"nests deeper than {MAX_DEPTH} levels")
             shape.options = _tidy(o for way in self._ways(demands) for o in self._options_of(way))
+            if sum(map(_width, shape.options)) > MAX_MEMBERS:
+                raise ContractError(f"has a union of more than {MAX_MEMBERS:,} members")
         return root
 
     def _gather(self, demands: _Demands, schema: Any, trail: tuple[int, ...] = ()) -> None:
@@ -132,9 +136,11 @@ class _Reader:
     def _options_of(self, schemas: list[JsonObject]) -> list[Option]:
         key = frozenset(map(id, schemas))
         if key not in self._options:
-            self._document.spend(sum(len(listed(each, "enum")) // 8 + 1 for each in schemas))
+            for each in schemas:
+                self._document.spend_on(*map(each.get, ("enum", "const", "type", "required")))
             self._options[key] = list(self._build(schemas))
-        self._document.spend(sum(len(o.values or ()) // 8 + 1 for o in self._options[key]))
+        for option in self._options[key]:
+            self._document.spend_on(option.values, option.rules, option.description)
         return self._options[key]
 
     def _build(self, schemas: list[JsonObject]) -> Iterator[Option]:
@@ -177,6 +183,7 @@ class _Reader:
             demands = self._demands(
                 own.get(name, other) for own, other in zip(named, rest, strict=True)
             )
+            self._document.spend_on(name, demands.first("description"), demands.first("default"))
             option.properties[name] = Property(
                 self._shape_of(demands),
                 name in required,
@@ -211,6 +218,11 @@ class _Reader:
             return other
         self._made.append({"anyOf": [*members, other]})
         return self._made[-1]
+
+
+def _width(option: Option) -> int:
+    """Python has no literal for a fraction, so each is a member of its own."""
+    return len(option.values) if option.values and option.kind == "number" else 1
 
 
 def _text(value: object) -> str | None:

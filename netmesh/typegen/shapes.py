@@ -128,7 +128,7 @@ def obeys(rules: dict[str, Any], value: Any) -> bool:
     return True
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=16)
 def matcher(pattern: str) -> Any:
     """Pydantic's engine, which never backtracks. None for a pattern that it cannot run."""
     from pydantic_core import SchemaError, SchemaValidator

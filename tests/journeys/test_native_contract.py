@@ -77,17 +77,17 @@ def image_with_typescript():
     node = (TYPESCRIPT / "bin" / "node").resolve()
     linked = subprocess.run(["ldd", node], capture_output=True, text=True, check=True).stdout
     libraries = [Path(each) for each in re.findall(r"=> (\S+)", linked)]
-    dockerfile = b"""
-        FROM netmesh/node:latest
-        COPY local /usr/local
-        USER root
-        RUN ln -s ../lib/typescript/bin/tsc /usr/local/bin/tsc
-        USER 10001:10001
-    """
+    dockerfile = b"FROM netmesh/node:latest\nCOPY local /usr/local"
     context = io.BytesIO()
     with tarfile.open(fileobj=context, mode="w", dereference=True) as archive:
         archive.add(node, "local/bin/node")
-        archive.add(TYPESCRIPT / "lib" / "node_modules" / "typescript", "local/lib/typescript")
+        package = TYPESCRIPT / "lib" / "node_modules" / "typescript"
+        for path in (
+            package / "bin" / "tsc",
+            *package.glob("lib/*tsc.js"),
+            *package.glob("lib/lib.*"),
+        ):
+            archive.add(path, f"local/{path.relative_to(package)}")
         for library in libraries:
             if library.resolve().is_relative_to(TYPESCRIPT.resolve()):
                 archive.add(library, f"local/lib/{library.name}")

@@ -58,6 +58,7 @@ FEATURES = [
     descriptor("loose", {}, {"properties": {"a": TEXT}}),
     descriptor("closed", record() | {"additionalProperties": False}, False),
     descriptor("guarded", record(a=TEXT | {"pattern": "^(?!x)", "not": {"const": "y"}})),
+    descriptor("scores", mapping(LINE)),
     descriptor("nested", {"type": "object"}, array({"$ref": "#"})),
 ]
 

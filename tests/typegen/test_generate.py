@@ -18,7 +18,7 @@ from netmesh.typegen.reader import read_schema
 from netmesh.typegen.shapes import allows
 from tests.support import json_values
 from tests.support.typegen import contents, descriptor, load, record
-from tests.typegen.samples import FEATURES, TEXT, WHOLE, ref
+from tests.typegen.samples import FEATURES, TEXT, WHOLE, array, ref
 
 GOOD = descriptor("good", record(a="string"))
 both = pytest.mark.parametrize("language", ["python", "ts"])
@@ -41,6 +41,21 @@ REFUSED = {
     "nests deeper": descriptor("x", '{"not":' * 100_000 + "{}" + "}" * 100_000),
     "deeper than 64": descriptor("x", chain(500, lambda next: record(a=next))),
     "steps to expand": descriptor("x", {"allOf": [{"anyOf": [record(), record()]}] * 40}),
+    "500 members": descriptor("x", record(a={"enum": [n + 0.5 for n in range(501)]})),
+    "more than 200,000": descriptor(
+        "x", {"allOf": [{"pattern": rf"\w{{200}}{n}"} for n in range(99)]}
+    ),
+    "200,000 steps": descriptor(
+        "x",
+        record(**{f"p{n}": ref("D") for n in range(99)})
+        | {"$defs": {"D": {"default": "x" * 10**5}}},
+    ),
+    "refer to each other": descriptor(
+        "x", record(**{f"p{n}": array({"$ref": "#"}) for n in range(200)})
+    ),
+    "types nest deeper": descriptor(
+        "x", chain(70, array) | record(**{f"p{n}": ref(f"D{n}") for n in range(70)})
+    ),
     "1,000 types": descriptor("x", record(**{f"p{n}": record(a=TEXT) for n in range(1001)})),
 }
 
@@ -67,9 +82,10 @@ def test_shared_definitions_are_written_once_however_often_they_are_used(tmp_pat
 
 
 def test_models_at_the_limits_can_be_imported(tmp_path):
-    ring = {f"D{n}": record(next=ref(f"D{(n + 1) % 60}")) for n in range(60)}
+    ring = {f"D{n}": record(next=ref(f"D{(n + 1) % 120}")) for n in range(120)}
+    hub = record(a=ref("D0"), **{name: ref(name) for name in ring})
     tools = [descriptor("deep", chain(60, lambda next: record(a=next)))]
-    tools.append(descriptor("ring", record(a=ref("D0")) | {"$defs": ring}))
+    tools.append(descriptor("ring", hub | {"$defs": ring}))
     assert generate(tools, "python", tmp_path).skipped == {}
     package = load(tmp_path)
     assert package.deep.DeepRequest(a={"a": {}}).a.a.model_dump() == {}

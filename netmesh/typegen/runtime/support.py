@@ -1,7 +1,8 @@
 """What the generated models and calls share. It needs pydantic 2.14 or newer."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import sys
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from datetime import date, datetime, time
 from functools import partial
 from typing import Annotated, Any, Protocol, TypeVar
@@ -34,6 +35,17 @@ class Model(BaseModel):
     )
 
 
+@contextmanager
+def deep_imports() -> Iterator[None]:
+    """Pydantic builds models that refer to each other by recursion, many frames for each."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(limit + 10_000)
+    try:
+        yield
+    finally:
+        sys.setrecursionlimit(limit)
+
+
 def _whole(value: object) -> object:
     """JSON has one kind of number, so 2.0 is an integer."""
     return int(value) if isinstance(value, float) and value.is_integer() else value
@@ -58,10 +70,11 @@ Uuid = UUID
 Nothing = Annotated[Any, AfterValidator(_refuse)]
 
 
-def dump(request: BaseModel) -> dict[str, Any]:
+def dump(request: BaseModel | dict[str, Any]) -> dict[str, Any]:
     """A request as JSON data. A field that was left alone stays absent, and None becomes null."""
     _mark_changed_defaults(request)
-    return request.model_dump(mode="json", exclude_unset=True)
+    data: dict[str, Any] = _plain(request)
+    return data
 
 
 def parse(adapter: TypeAdapter[T], reply: object) -> T:
