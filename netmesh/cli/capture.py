@@ -3,7 +3,7 @@
 import asyncio
 import logging
 
-from netmesh.base.errors import DeadlineError
+from netmesh.base.errors import DeadlineError, ExitCode, NetMeshError
 from netmesh.cli.consumer import open_client
 from netmesh.cli.invocation import Invocation
 from netmesh.cli.runner import Session
@@ -28,14 +28,17 @@ async def capture(invocation: Invocation, query: Query, session: Session) -> lis
             offered = describe((each.peer.contact.node_id, each.tool) for each in capabilities)
             found = query.select(offered)
             missing = query.missing(found)
-            if (found and not missing) or clock() >= give_up:
+            problems = client.problems()
+            is_refused = (
+                session.peer and left is None and not offered and any(map(_refusal, problems))
+            )
+            if (found and not missing) or is_refused or clock() >= give_up:
                 break
             # A search asks a failed provider again, and its answer is a change.
-            if client.view.problems():
+            if problems:
                 await asyncio.sleep(min(0.25, give_up - clock()))
             else:
                 await client.view.changed(give_up - clock())
-        problems = client.problems()
     if problems and not found:
         raise problems[0]
     for problem in problems:
@@ -45,3 +48,7 @@ async def capture(invocation: Invocation, query: Query, session: Session) -> lis
             f"no provider showed this identity {', '.join(missing)} in time; nothing was written"
         )
     return found
+
+
+def _refusal(problem: NetMeshError) -> bool:
+    return problem.exit_code == ExitCode.POLICY_REJECTED

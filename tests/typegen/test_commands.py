@@ -8,6 +8,7 @@ from netmesh import Mesh
 from tests.mcp.team import Team
 from tests.support import typegen
 from tests.support.cli import Cli
+from tests.support.mcp import Bridge
 from tests.support.typegen import contents, descriptor, load, record, snapshot_of
 from tests.typegen.samples import FEATURES
 
@@ -142,3 +143,11 @@ def test_both_kinds_of_tool_are_captured_and_called_in_both_languages(tmp_path):
         assert [
             cause for cause, text in zip(causes, results[4:], strict=True) if cause in text
         ] == causes
+
+
+def test_a_refusal_is_an_error_and_not_an_empty_snapshot(tmp_path):
+    with Bridge(tmp_path) as bridge:
+        flags = bridge.flags("stranger", bridge.wrap())
+        result = bridge.cli.run("typegen", "snapshot", "--out", "s", *flags)
+    assert (result.code, "denied by the provider" in result.err) == (5, True)
+    assert not (tmp_path / "s").exists()

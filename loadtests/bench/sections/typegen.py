@@ -14,6 +14,8 @@ from loadtests.bench.trials import Bench
 
 _CAPTURED, _CAPTURE_SECONDS, _GENERATE_SECONDS = 300, 2, 5
 _MAX_GROWTH = 1.25
+# Read now: a run clears the environment and leaves the working directory.
+_LISTS = Path(folder).absolute() if (folder := os.environ.get("TOOL_LISTS")) else None
 
 _SERVER = """
 import json, sys
@@ -62,8 +64,8 @@ def run(bench: Bench) -> None:
 
 
 def _samples() -> tuple[list[dict], str]:
-    if folder := os.environ.get("TOOL_LISTS"):
-        lists = [json.loads(path.read_text()) for path in sorted(Path(folder).glob("*.json"))]
+    if _LISTS:
+        lists = [json.loads(path.read_text()) for path in sorted(_LISTS.glob("*.json"))]
         tools = [tool for each in lists for tool in each["tools"]]
         return tools, f"{len(tools)} tools of {len(lists)} real servers"
     text = {"type": "string", "description": "Some words about this field."}
@@ -71,7 +73,7 @@ def _samples() -> tuple[list[dict], str]:
     properties = {"query": text, "items": {"type": "array", "items": item}}
     schema = {"type": "object", "properties": properties, "required": ["query"]}
     tool = {"name": "made_up", "inputSchema": schema, "outputSchema": schema}
-    return [tool], "one made-up tool (TOOL_LISTS=/path/to/lists takes real ones)"
+    return [tool], "one made-up tool (TOOL_LISTS=DIR takes real ones)"
 
 
 def _time(tools: int, runs: int, *line: str | Path) -> float:
