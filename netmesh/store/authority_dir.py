@@ -57,6 +57,14 @@ class Held(msgspec.Struct, frozen=True):
     credential: bytes
     state: Literal["active", "standby", "left"] = "active"
     """Only an active one is shown to anyone."""
+    offer: bytes = b""
+    """The invitation that delivered it. Empty for one that was loaded from a file."""
+    standalone: bool = True
+    """False if it came with the token that the device joined the mesh with."""
+    renew_at: int = 0
+    """Unix seconds, or 0 for never."""
+    renewals: int = 0
+    left_at: int = 0
 
 
 class Wallet(msgspec.Struct):
