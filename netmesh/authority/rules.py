@@ -5,7 +5,9 @@ from enum import StrEnum
 
 import msgspec
 
-from netmesh.authority.subnet import SubnetRights
+from netmesh.authority.subnet import SubnetRights, format_scope, parse_scope
+from netmesh.base import ids
+from netmesh.base.errors import UsageError
 
 
 class _Rule(msgspec.Struct, frozen=True, cache_hash=True, tag=True, array_like=True):
@@ -46,6 +48,28 @@ class OnChannel(_Rule, frozen=True):
 
 
 Rule = InOrg | Protected | KnownTo | InSubnet | OnChannel
+
+
+Callers = int | bytes | InOrg | InSubnet
+
+
+def parse_callers(text: str, what: str) -> Callers:
+    """An entity id, an origin hash, `org:ID`, or `subnet:AUTHORITY` with an optional `:SCOPE`."""
+    match [part.strip() for part in text.lower().split(":")]:
+        case [_]:
+            return ids.parse_principal(text, what)
+        case ["org", org]:
+            return InOrg(ids.parse_hex(org, f"the org of {what}"))
+        case ["subnet", authority, *scope]:
+            root = ids.parse_hex(authority, f"the subnet authority of {what}")
+            return InSubnet(root, parse_scope(":".join(scope) if scope else "global"))
+    raise UsageError(f"{what} must be an entity id, `org:ID` or `subnet:AUTHORITY:SCOPE`")
+
+
+def format_rule(rule: InOrg | InSubnet) -> str:
+    if isinstance(rule, InOrg):
+        return f"org:{rule.org.hex()}"
+    return f"subnet:{rule.authority.hex()}:{format_scope(rule.scope)}"
 
 
 def root_of(rule: Rule) -> bytes:

@@ -9,8 +9,7 @@ import msgspec
 
 from netmesh.authority.bearer import Bearer
 from netmesh.authority.membership import Certificate
-from netmesh.authority.rules import InOrg, InSubnet, Protected, Reason, Rule
-from netmesh.authority.subnet import parse_scope
+from netmesh.authority.rules import Callers, InOrg, InSubnet, Protected, Reason, Rule, parse_callers
 from netmesh.base import ids
 from netmesh.base.address import HostPort
 from netmesh.base.changes import Changes
@@ -101,24 +100,25 @@ class Access:
     """False holds the serving identity to the rules too."""
 
     @classmethod
-    def allow(cls, *callers: int | bytes | str) -> Self:
-        """These callers, each an entity id or an origin hash, as a value or as text."""
-        named = [ids.parse_principal(c, "a caller") if isinstance(c, str) else c for c in callers]
+    def allow(cls, *callers: Callers | str) -> Self:
+        """These callers, each an entity id or an origin hash, or any text that `--allow` takes."""
+        parsed = [parse_callers(c, "a caller") if isinstance(c, str) else c for c in callers]
+        rules = frozenset(each for each in parsed if isinstance(each, InOrg | InSubnet))
+        named = frozenset(each for each in parsed if not isinstance(each, InOrg | InSubnet))
         for name in named:
             if not (len(name) == ids.KEY_SIZE if isinstance(name, bytes) else 0 <= name < 2**64):
                 raise UsageError("a caller must be a 32-byte entity id or a 64-bit origin hash")
-        return cls(allowed=frozenset(named))
+        return cls(allowed=named, rules=rules)
 
     @classmethod
     def org(cls, org: bytes | str) -> Self:
         """The members of an organization, whose id is its root key."""
-        return cls(rules=frozenset([InOrg(_key(org, "an org's id"))]))
+        return cls.allow(f"org:{_hex(org)}")
 
     @classmethod
     def subnet(cls, authority: bytes | str, scope: str = "global") -> Self:
         """Those attached to a scope, to a part of it, or to one that covers it."""
-        rule = InSubnet(_key(authority, "a subnet's authority"), parse_scope(scope))
-        return cls(rules=frozenset([rule]))
+        return cls.allow(f"subnet:{_hex(authority)}:{scope}")
 
     def __or__(self, other: "Access") -> "Access":
         """Whoever either admits."""
@@ -151,8 +151,8 @@ class Access:
         )
 
 
-def _key(key: bytes | str, what: str) -> bytes:
-    return ids.parse_hex(key if isinstance(key, str) else key.hex(), what)
+def _hex(key: bytes | str) -> str:
+    return key if isinstance(key, str) else key.hex()
 
 
 Access.OWNER = Access()
