@@ -160,7 +160,7 @@ class BlockingMesh:
     @classmethod
     def joined(
         cls,
-        directory: str | Path,
+        directory: str | Path | None = None,
         *,
         endpoint: str | None = None,
         bind: str | None = None,

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from netmesh.authority.membership import Admission, Membership
+from netmesh.base import paths
 from netmesh.base.address import HostPort
 from netmesh.base.errors import NetMeshError, UsageError
 from netmesh.base.threads import Workers
@@ -111,7 +113,7 @@ class Mesh:
 
     @staticmethod
     def joined(
-        directory: str | Path,
+        directory: str | Path | None = None,
         *,
         endpoint: str | None = None,
         bind: str | None = None,
@@ -125,6 +127,7 @@ class Mesh:
         """
         from netmesh.node.device import Device
 
+        directory = directory or paths.state_dir(os.environ.get("NET_MESH_PROFILE") or "default")
         return Device(
             directory, endpoint=endpoint, bind=bind, network=network, metrics_addr=metrics_addr
         )

@@ -4,6 +4,7 @@ Two members compare what they hold when they connect, and pass news on at once. 
 away learns from the first member that it meets.
 """
 
+import asyncio
 import contextlib
 import hashlib
 import logging
@@ -31,6 +32,7 @@ STRANGERS_SHARE = 32 * MIB
 
 _FILE_COST = 4096
 _BATCH = 64
+_REFETCH_PATIENCE = 10.0
 _MAX_NOTE = 4 * MAX_FACT
 
 
@@ -56,6 +58,7 @@ class KnownFacts:
         self._is_of_concern = is_of_concern
         self._on_change = on_change
         self._strangers = 0
+        self._has_dropped = False
         self._digest = (-1, b"")
         self._unsaved: dict[bytes, bytes] = {}
         switchboard.gate.serve(SERVICE, self._answer, access=Access.PUBLIC)
@@ -95,6 +98,12 @@ class KnownFacts:
             self._take_from(link, batch)
             wanted = wanted[len(batch) or _BATCH :]
 
+    async def fetch_what_was_dropped(self) -> None:
+        """For when a root has become of concern, whose facts may have found no room before."""
+        if self._has_dropped and (links := self._switchboard.members):
+            tasks = [self._switchboard.start(self._tell(link, None)) for link in links]
+            await asyncio.wait(tasks, timeout=_REFETCH_PATIENCE)
+
     def _take_from(self, link: Link | None, encoded: list[bytes]) -> None:
         try:
             self._take(encoded[:_BATCH], trusted=False, source=link)
@@ -125,7 +134,9 @@ class KnownFacts:
         is_strangers = not self._is_of_concern(fact.signed_with)
         cost = max(len(data), _FILE_COST) * is_strangers
         if not trusted and cost and self._strangers + cost > STRANGERS_SHARE:
-            log.warning("no room for a fact of %s, an unknown root", fact.signed_with.hex())
+            if not self._has_dropped:
+                log.warning("there is no room for further facts of unknown roots")
+            self._has_dropped = True
             return False
         self._unsaved[name] = data
         if replaced := facts.add(fact, data):

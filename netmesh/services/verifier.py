@@ -52,6 +52,7 @@ class Verifier:
         """Further orgs and subnet authorities whose facts must always find room."""
         self.now = switchboard.driver.network.wall_clock
         self._switchboard = switchboard
+        self._checked_grantees: set[bytes] = set()
         self._stamp: object = None
         self._due = inf
         self._woken = asyncio.Event()
@@ -150,16 +151,20 @@ class Verifier:
 
     async def _answer(self, request: bytes) -> bytes:
         caller, trust, now = current_caller(), self.trust, self.now()
-        caller.bearer = bearer = Bearer(trust, caller.entity_id, _decode(request))
+        bearer = Bearer(trust, caller.entity_id, _decode(request))
+        org = trust.certificate and trust.certificate.org
+        grantees = {each.grantee for each in bearer.grants if each.org == org}
+        if not grantees <= self._checked_grantees:
+            self.roots |= grantees
+            await self.facts.fetch_what_was_dropped()
+            self._checked_grantees |= grantees
+        caller.bearer = bearer
         if link := self._switchboard.link_of(caller):
             self._review(link, now)
         self._keep_watch()
         self._woken.set()
         # A stranger is not told which org this node belongs to.
-        org = trust.certificate and trust.certificate.org
-        has_dealings = org and (
-            not bearer.objection(KnownTo(org), now) or any(g.org == org for g in bearer.grants)
-        )
+        has_dealings = org and (grantees or not bearer.objection(KnownTo(org), now))
         return msgspec.msgpack.encode(Proof(self.proof.certificate if has_dealings else b""))
 
     def _is_of_concern(self, root: bytes) -> bool:
@@ -170,11 +175,7 @@ class Verifier:
             return True
         if any(each.leaf.authority == root for each in own.subnets):
             return True
-        if (org := trust.certificate and trust.certificate.org) is None:
-            return False
-        bearers = filter(None, (link.caller.bearer for link in board.members))
-        grantees = (each.grantee for b in bearers for each in b.grants if each.org == org)
-        return root == org or root in grantees
+        return trust.certificate is not None and root == trust.certificate.org
 
     def _keep_watch(self) -> None:
         self._task = self._task or self._switchboard.start(self._watch())

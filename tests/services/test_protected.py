@@ -263,3 +263,23 @@ async def test_made_up_roots_cannot_crowd_out_real_revocations(site, monkeypatch
     await asyncio.sleep(2)
     facts = site.provider.verifier.trust.facts
     assert (len(facts.held), facts.org_floors[site.org.id, bytes(32)]) == (101, 2)
+
+
+@managed
+async def test_a_partners_revocation_that_found_no_room_is_fetched_when_it_matters(
+    site, monkeypatch
+):
+    monkeypatch.setattr(known_facts, "STRANGERS_SHARE", 0)
+    await team(site, OrgAccess.Granted)
+    partner = Org(site.org.clock)
+    guest = partner.adopt(await site.device("guest"))
+    await site.crash(guest)
+    site.op.verifier.facts.learn([partner.floor(guest.identity.entity_id)])
+    await asyncio.sleep(1)
+    assert not site.provider.verifier.trust.facts.held
+    # It stays away from the operator, so that it has no news of its own to bring.
+    site.net.partition((host := site.host()).ip, site.op.network.ip)
+    client = partner.client(await site.open("guest", host), *site.org.grant(partner, ECHO))
+    contact = str(site.provider.contact).replace("0.0.0.0", site.provider.network.ip)
+    await assert_denied(site, echoes(client.at(contact)))
+    assert site.provider.gate.denials == {"revoked": 1}
