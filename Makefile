@@ -22,8 +22,9 @@ TSC := .venv-tools/typescript/.ready
 $(TSC):
 	bash tests/typegen/tools.sh
 
+# TESTS="tests/rpc -k stream" passes arguments to pytest.
 test: $(READY) $(TSC)
-	$(BIN)/pytest -n auto -q
+	$(BIN)/pytest -n auto -q $(TESTS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -41,14 +42,15 @@ demo: $(READY)
 # The routers get the node image's base, and their packages from where this machine gets its own.
 DEBIAN_MIRROR ?= $(shell apt-get indextargets --no-release-info --format '$$(REPO_URI)' 2>/dev/null \
 	| grep -m1 -E '/debian/?$$')
-NODE_BASE = docker image inspect netmesh/node:latest \
-	--format '{{index .Config.Labels "org.opencontainers.image.base.name"}}'
 
-harness-image: $(READY) images
-	@$(BIN)/python -m netmesh_harness build --base-image "$$($(NODE_BASE))" --mirror '$(DEBIAN_MIRROR)'
+# Both builds mostly wait, so they run side by side.
+harness-image: $(READY)
+	@base=$$($(BUILD_IMAGES) chosen-base) || exit; \
+	$(BIN)/python -m netmesh_harness build --base-image "$$base" --mirror '$(DEBIAN_MIRROR)' & \
+	$(BUILD_IMAGES) $(IMAGES); built=$$?; wait $$! && exit $$built
 
 # JOURNEYS="-k capability" passes arguments to pytest.
-journeys: $(READY) $(TSC) images harness-image
+journeys: $(READY) $(TSC) harness-image
 	bash tests/compose/tools.sh \
 		$(BIN)/pytest -n auto -q -m 'containers or install' --junitxml build/journeys.xml $(JOURNEYS)
 
