@@ -209,6 +209,14 @@ class Staging:
         self.is_finished = True
 
     def _flush(self) -> None:
+        try:
+            # SQLite writes twice, and needs room even to take a failed staging out again.
+            disk.require_room(self._incoming, 2 * self._held + CHUNK_SIZE, 0)
+            self._write_waiting()
+        except OSError as error:
+            raise disk.told_of(self._store.path, error) from None
+
+    def _write_waiting(self) -> None:
         waiting, self._waiting, self._held = self._waiting, {}, 0
         large = {hash: data for hash, data in waiting.items() if len(data) > _LARGEST_INLINE}
         with self._store._index.transaction(write=True) as db:
@@ -233,9 +241,8 @@ class Staging:
         try:
             incoming.write_bytes(data)
             incoming.replace(path)
-        except OSError as error:
+        finally:
             incoming.unlink(missing_ok=True)
-            raise OSError(error.errno, error.strerror, str(self._store.path)) from None
 
 
 def _missing(hash: bytes) -> ChunkMissing:

@@ -5,7 +5,6 @@
 """
 
 import contextlib
-import errno
 import logging
 import os
 import stat
@@ -131,13 +130,6 @@ class Destination(contextlib.ExitStack):
             disk.remove(self.partial)
         except OSError as error:
             log.warning("%s could not be removed: %s", self.partial, error.strerror)
-
-    def failure(self, error: OSError) -> OSError:
-        """An error of the hidden sibling, told of the destination."""
-        reason = error.strerror
-        if error.errno in (errno.ENOSPC, errno.EDQUOT):
-            reason = f"the disk is full: {reason}"
-        return OSError(error.errno, reason, str(self.path))
 
     def _label(self, ref: Ref) -> bytes:
         return f"{_FORMAT} {'dir' if self.is_tree else 'blob'} {ref.id.hex()}".encode()

@@ -63,6 +63,13 @@ def require_room(descriptor: int, size: int, entries: int) -> None:
         raise OSError(errno.ENOSPC, f"it needs {entries:,} inodes, and {room.f_favail:,} are free")
 
 
+def told_of(path: Path, error: OSError) -> OSError:
+    """The error of some inner file, as one of the path that the user knows."""
+    is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+    reason = f"the disk is full: {error.strerror}" if is_full else error.strerror
+    return OSError(error.errno, reason, str(path))
+
+
 def remove(path: Path) -> None:
     """Remove whatever is here, even through read-only directories. Follows no symlink."""
     if path.is_symlink() or not path.is_dir():

@@ -132,6 +132,14 @@ def test_a_source_that_changes_stages_nothing(store, tmp_path, monkeypatch, chan
     assert store.contents() == chunk_files(store) == []
 
 
+def test_staging_stops_short_of_a_full_disk(store, monkeypatch):
+    nearly_full = os.statvfs_result((4096, 4096, 1000, 10, 10, 0, 0, 0, 0, 255))
+    monkeypatch.setattr(os, "fstatvfs", lambda _: nearly_full)
+    with pytest.raises(OSError, match="the disk is full"):
+        send_blob(LARGE, store)
+    assert store.contents() == chunk_files(store) == []
+
+
 def test_a_pipe_in_a_tree_is_left_out_with_a_warning(tmp_path, caplog):
     before = send_dir(tree := varied_tree(tmp_path / "tree"))
     os.mkfifo(tree / "pipe")

@@ -57,7 +57,7 @@ class Receiver:
                 destination.commit()
                 await in_thread(destination.discard)
         except OSError as error:
-            raise destination.failure(error) from None
+            raise disk.told_of(destination.path, error) from None
         kinds = [type(entry) for entry in assembly.entries]
         return Received(
             assembly.size,
