@@ -63,6 +63,13 @@ def write(
             staged.unlink()
 
 
+def remove(*paths: Path) -> None:
+    """Remove those that exist, in order and durably."""
+    for path in filter(os.path.lexists, paths):
+        path.unlink(missing_ok=True)
+        _sync_directory(path.parent)
+
+
 @contextmanager
 def lock(path: Path, timeout: float = LOCK_TIMEOUT) -> Iterator[None]:
     """Hold `<path>.lock` against other threads and processes. A holder's death releases it."""

@@ -96,7 +96,12 @@ def holds_key(path: Path) -> bool:
         return False
     # A key that was saved as UTF-16 cannot be loaded, but it is still somebody's only copy.
     narrow = data.replace(b"\0", b"")
-    return len(data) == KEY_SIZE or bool(_NAMED_KEY.search(narrow) or _BARE_KEY.fullmatch(narrow))
+    is_audience = len(data) == 1 + 3 * KEY_SIZE and data[0] in (1, 2)
+    return (
+        is_audience
+        or len(data) == KEY_SIZE
+        or bool(_NAMED_KEY.search(narrow) or _BARE_KEY.fullmatch(narrow))
+    )
 
 
 def refuse_if_key(path: Path) -> None:

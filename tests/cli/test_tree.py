@@ -8,10 +8,15 @@ import pytest
 
 from netmesh.cli.commands import COMMANDS, GROUPS
 from netmesh.cli.tree import context_of, global_parameters
+from netmesh.store.identity_file import IdentityFile
+from netmesh.store.root_key_file import ORG_KEY, SUBNET_KEY, save_key
 from tests.support.cli import PSK
 
 PEER = ["--node-addr", "127.0.0.1:9", "--node-id", "4", "--node-pubkey", "ab" * 32]
 SAMPLES = {
+    "--org-key": "org.toml",
+    "--root-key": "subnet.toml",
+    "--issuer-key": "subnet.toml",
     "--language": "ts",
     "ISSUER": "cd" * 32,
     "CAP_ID": "4/echo",
@@ -83,10 +88,13 @@ def test_a_timeout_is_honoured_or_refused_before_any_effect(cli, words):
 
 @pytest.mark.parametrize("words", having("--inspect-target"))
 def test_inspection_has_one_shape_and_no_effect(cli, words):
-    cli.identity()
-    code, out, err = cli.run(*complete_line(words, "--inspect-target", "-vvv"))
+    IdentityFile.generate().save(cli.home / "identity.toml")
+    for name, kind in (("org", ORG_KEY), ("subnet", SUBNET_KEY)):
+        save_key(cli.home / f"{name}.toml", kind, IdentityFile.generate())
+    before = sorted(cli.home.iterdir())
+    code, out, err = result = cli.run(*complete_line(words, "--inspect-target", "-vvv"))
     assert PSK not in out + err
-    report = cli.json(*complete_line(words, "--inspect-target"))
+    report = result.json()
     assert (code, list(report)[-7:]) == (
         0,
         [
@@ -100,7 +108,7 @@ def test_inspection_has_one_shape_and_no_effect(cli, words):
         ],
     )
     assert cli.run(*complete_line(words, "--inspect-target", "--timeout", "1")).code == 2
-    assert [path.name for path in cli.home.iterdir()] == ["identity.toml"]
+    assert sorted(cli.home.iterdir()) == before
 
 
 def test_a_psk_never_has_to_be_typed():
