@@ -1,0 +1,1 @@
+"""Channels: one node carries each, from its publishers to its subscribers."""

@@ -1,0 +1,25 @@
+"""The channels that a node serves, as its state directory keeps them."""
+
+import msgspec
+
+from netmesh.contracts.channels import Visibility
+from netmesh.store.record_file import RecordFile
+from netmesh.store.state_dir import StateDir
+
+
+class Served(msgspec.Struct, frozen=True):
+    channel: str
+    roots: tuple[bytes, ...]
+    visibility: Visibility = Visibility.GLOBAL
+    authority: bytes | None = None
+    """Whose subnets its visibility speaks of."""
+    exports: tuple[int, ...] = ()
+    """The scopes that an exported channel reaches."""
+
+
+class ServedChannels(msgspec.Struct):
+    served: list[Served]
+
+
+def served_file(state: StateDir) -> RecordFile[ServedChannels]:
+    return RecordFile(state.path / "served-channels.json", ServedChannels)
