@@ -11,6 +11,7 @@ from netmesh.cli.tree import context_of, global_parameters
 from netmesh.store.identity_file import IdentityFile
 from netmesh.store.root_key_file import ORG_KEY, SUBNET_KEY, save_key
 from tests.support.cli import PSK
+from tests.support.forked import ForkedCli, fork_server
 
 PEER = ["--node-addr", "127.0.0.1:9", "--node-id", "4", "--node-pubkey", "ab" * 32]
 SAMPLES = {
@@ -24,6 +25,17 @@ SAMPLES = {
     "--key": "identity.toml",
 }
 GLOBAL_FLAGS = {name for parameter in global_parameters() for name in parameter.opts}
+
+
+@pytest.fixture(scope="module")
+def server():
+    with fork_server() as started:
+        yield started
+
+
+@pytest.fixture
+def forked(tmp_path, server):
+    return ForkedCli(tmp_path, server)
 
 
 def parameters(words):
@@ -59,8 +71,8 @@ def test_every_group_has_a_summary_and_a_command():
 
 
 @pytest.mark.parametrize("words", [*GROUPS, *COMMANDS])
-def test_help_is_complete(cli, words):
-    code, out, err = cli.run(*words.split(), "-h")
+def test_help_is_complete(forked, words):
+    code, out, err = forked.run(*words.split(), "-h")
     assert (code, err) == (0, "")
     assert out.startswith(f"Usage: net-mesh {words}")
     assert context_of(words.split()).command.help
@@ -72,27 +84,27 @@ def test_help_is_complete(cli, words):
 
 
 @pytest.mark.parametrize("words", COMMANDS)
-def test_an_explicit_config_is_checked_first(cli, words):
-    assert cli.run(*complete_line(words, "--config", "absent.toml"))[:2] == (3, "")
-    assert cli.run(*complete_line(words), env={"NET_MESH_PROFILE": "absent"})[:2] == (2, "")
-    assert list(cli.home.iterdir()) == []
+def test_an_explicit_config_is_checked_first(forked, words):
+    assert forked.run(*complete_line(words, "--config", "absent.toml"))[:2] == (3, "")
+    assert forked.run(*complete_line(words), env={"NET_MESH_PROFILE": "absent"})[:2] == (2, "")
+    assert list(forked.home.iterdir()) == []
 
 
 @pytest.mark.parametrize("words", COMMANDS)
-def test_a_timeout_is_honoured_or_refused_before_any_effect(cli, words):
-    code, out, err = cli.run(*complete_line(words, "--timeout", "0"))
+def test_a_timeout_is_honoured_or_refused_before_any_effect(forked, words):
+    code, out, err = forked.run(*complete_line(words, "--timeout", "0"))
     assert (code, out) == (7 if "--node-addr" in flags(words) else 2, "")
     assert "--timeout" in err
-    assert list(cli.home.iterdir()) == []
+    assert list(forked.home.iterdir()) == []
 
 
 @pytest.mark.parametrize("words", having("--inspect-target"))
-def test_inspection_has_one_shape_and_no_effect(cli, words):
-    IdentityFile.generate().save(cli.home / "identity.toml")
+def test_inspection_has_one_shape_and_no_effect(forked, words):
+    IdentityFile.generate().save(forked.home / "identity.toml")
     for name, kind in (("org", ORG_KEY), ("subnet", SUBNET_KEY)):
-        save_key(cli.home / f"{name}.toml", kind, IdentityFile.generate())
-    before = sorted(cli.home.iterdir())
-    code, out, err = result = cli.run(*complete_line(words, "--inspect-target", "-vvv"))
+        save_key(forked.home / f"{name}.toml", kind, IdentityFile.generate())
+    before = sorted(forked.home.iterdir())
+    code, out, err = result = forked.run(*complete_line(words, "--inspect-target", "-vvv"))
     assert PSK not in out + err
     report = result.json()
     assert (code, list(report)[-7:]) == (
@@ -107,8 +119,8 @@ def test_inspection_has_one_shape_and_no_effect(cli, words):
             "authorization",
         ],
     )
-    assert cli.run(*complete_line(words, "--inspect-target", "--timeout", "1")).code == 2
-    assert sorted(cli.home.iterdir()) == before
+    assert forked.run(*complete_line(words, "--inspect-target", "--timeout", "1")).code == 2
+    assert sorted(forked.home.iterdir()) == before
 
 
 def test_a_psk_never_has_to_be_typed():
