@@ -11,6 +11,8 @@ if TYPE_CHECKING:
     from netmesh.base.errors import NetMeshError as NetMeshError
     from netmesh.base.errors import NotAMember as NotAMember
     from netmesh.base.errors import UsageError as UsageError
+    from netmesh.contracts.channels import Receipt as Receipt
+    from netmesh.contracts.channels import Visibility as Visibility
     from netmesh.contracts.content_ref import Ref as Ref
     from netmesh.contracts.functions import tool as tool
     from netmesh.contracts.tool import Tool as Tool
@@ -19,6 +21,7 @@ if TYPE_CHECKING:
     from netmesh.node.blocking import BlockingMesh as BlockingMesh
     from netmesh.node.blocking import BlockingPeer as BlockingPeer
     from netmesh.node.blocking import BlockingStream as BlockingStream
+    from netmesh.node.channels import Channels as Channels
     from netmesh.node.mesh import Mesh as Mesh
     from netmesh.node.transfer import recv_blob as recv_blob
     from netmesh.node.transfer import recv_dir as recv_dir
@@ -31,6 +34,10 @@ if TYPE_CHECKING:
     from netmesh.rpc.peer import Peer as Peer
     from netmesh.rpc.stream import Stream as Stream
     from netmesh.services.catalog_view import UnknownCapability as UnknownCapability
+    from netmesh.services.channels.publisher import Publisher as Publisher
+    from netmesh.services.channels.subscription import ChannelGap as ChannelGap
+    from netmesh.services.channels.subscription import ChannelMessage as ChannelMessage
+    from netmesh.services.channels.subscription import Subscription as Subscription
     from netmesh.services.names import UnknownService as UnknownService
     from netmesh.services.org_client import OrgClient as OrgClient
     from netmesh.services.protected import OrgAccess as OrgAccess
@@ -65,6 +72,9 @@ else:
         "BlockingStream": "node.blocking",
         "Caller": "rpc.access",
         "Change": "store.netdb.records",
+        "ChannelGap": "services.channels.subscription",
+        "ChannelMessage": "services.channels.subscription",
+        "Channels": "node.channels",
         "ConnectError": "base.errors",
         "Contact": "transport.contact",
         "ContentStore": "store.content",
@@ -81,6 +91,8 @@ else:
         "OrgCredentials": "store.org_files",
         "Peer": "rpc.peer",
         "Provider": "services.roster",
+        "Publisher": "services.channels.publisher",
+        "Receipt": "contracts.channels",
         "Received": "services.transfer.receiver",
         "RecordExists": "store.netdb.records",
         "Ref": "contracts.content_ref",
@@ -88,6 +100,7 @@ else:
         "RpcError": "rpc.errors",
         "Status": "wire.status",
         "Stream": "rpc.stream",
+        "Subscription": "services.channels.subscription",
         "Task": "store.netdb.records",
         "Tool": "contracts.tool",
         "Tools": "services.tool_calls",
@@ -97,6 +110,7 @@ else:
         "UnknownRecord": "store.netdb.records",
         "UnknownService": "services.names",
         "UsageError": "base.errors",
+        "Visibility": "contracts.channels",
         "cancel_transfer": "services.transfer.admin",
         "current_caller": "rpc.context",
         "list_transfers": "services.transfer.admin",

@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from prometheus_client.metrics_core import Metric
 
     from netmesh.contracts.tool import Tool
+    from netmesh.node.channels import Channels
     from netmesh.node.device import Device
     from netmesh.node.tool_desk import ToolDesk
     from netmesh.services.catalog import Catalog
@@ -236,6 +237,12 @@ class Mesh:
         from netmesh.services.catalog import Catalog
 
         return Catalog(self.gate)
+
+    @cached_property
+    def channels(self) -> "Channels":
+        from netmesh.node.channels import Channels
+
+        return Channels(self)
 
     @cached_property
     def tool_desk(self) -> "ToolDesk":
