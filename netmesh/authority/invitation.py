@@ -13,6 +13,7 @@ from typing import ClassVar, NamedTuple, Self
 import msgspec
 
 from netmesh.authority.membership import Membership
+from netmesh.authority.relations import Relations
 from netmesh.base.errors import CredentialError, UsageError
 from netmesh.crypto.identity import Identity, derive_key
 from netmesh.crypto.signed import SignedRecord
@@ -59,6 +60,7 @@ class Invitation(SignedRecord, frozen=True, array_like=True):
     domain_name: str
     trust_domain: bytes
     door: Door
+    relations: Relations
 
 
 class Token(NamedTuple):

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from netmesh.authority.invitation import Door, Grant, Invitation, Token, guest_identity
 from netmesh.authority.membership import Certificate, Removals, Root
 from netmesh.authority.passes import RelayPass, Role
+from netmesh.authority.relations import MESH_ONLY, Relations
 from netmesh.crypto.identity import Identity, derive_key
 
 OPERATOR_NAME = "operator"
@@ -44,17 +45,19 @@ class Issuer:
         needs_approval: bool,
         subject: bytes | None,
         addresses: tuple[str, ...] = (),
+        relations: Relations = MESH_ONLY,
     ) -> Token:
         invitation = Invitation(
             os.urandom(16),
             now,
             now + life,
             uses,
-            needs_approval,
+            needs_approval or relations.org is not None,
             subject,
             self.domain_name,
             self.own_grant().membership.trust_domain,
             self.door(addresses),
+            relations,
         )
         return Token(self.key.entity_id, invitation, invitation.signed_by(self.key))
 

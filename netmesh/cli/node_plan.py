@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from netmesh.base import paths
 from netmesh.base.address import HostPort
 from netmesh.base.errors import UsageError
+from netmesh.cli.delegations import AuthorityOptions
 from netmesh.cli.invocation import Invocation
 from netmesh.cli.options import OptionGroup, flag, option
 from netmesh.cli.service_options import MetricsOptions
@@ -16,6 +17,7 @@ from netmesh.cli.transfer_options import node_store, store_access
 from netmesh.cli.values import parse_seconds
 
 if TYPE_CHECKING:
+    from netmesh.authority.relations import Delegations
     from netmesh.cli.psk import PskSource
     from netmesh.rpc.access import Access
     from netmesh.store.state_dir import StateDir
@@ -124,10 +126,16 @@ class NodePlan:
     metrics: HostPort | None
     store: Path
     store_access: "Access"
+    delegations: "Delegations"
+    freshness: dict[str, int | None]
 
 
 def plan_node(
-    invocation: Invocation, directory: Path, options: UpOptions, metrics: MetricsOptions
+    invocation: Invocation,
+    directory: Path,
+    options: UpOptions,
+    authority: AuthorityOptions,
+    metrics: MetricsOptions,
 ) -> NodePlan:
     from netmesh.authority.invitation import parse_member_name
     from netmesh.cli.profiles import parse_bind, parse_peer_address
@@ -168,6 +176,8 @@ def plan_node(
         metrics.address(),
         node_store(state.path),
         store_access(options.store_allow, options.store_allow_members, "--store-allow"),
+        authority.delegations(role == "operator"),
+        authority.freshness(),
     )
 
 

@@ -17,11 +17,14 @@ from netmesh.cli.node_start import be_own_directory, join_unattended, make_node
 from netmesh.cli.node_store import own_store
 from netmesh.cli.output import Output
 from netmesh.node import status
+from netmesh.node.authority_desk import AuthorityDesk
+from netmesh.node.channel_desk import ChannelDesk
 from netmesh.node.control import NodeControl
 from netmesh.node.control_server import Operation, serve_control
 from netmesh.node.desk import Desk
 from netmesh.node.device import Device
 from netmesh.node.draining import calls_running, drain
+from netmesh.node.link_desk import LinkDesk, Observation
 from netmesh.node.managed import ManagedMesh
 from netmesh.node.mesh import Mesh
 from netmesh.node.operator import Operator
@@ -73,6 +76,8 @@ class NodeRun:
 
     async def _live(self) -> None:
         plan = self._plan
+        if plan.freshness:
+            plan.state.authority.demand_freshness(plan.freshness)
         if plan.token:
             await join_unattended(plan, plan.token, self._waiting)
         mesh = make_node(plan, self._psk)
@@ -92,7 +97,7 @@ class NodeRun:
                     raise
             finally:
                 self._state, self._detail = "stopping", "closing the node"
-                self._last_words = self._line("stopped", mesh)
+                self._last_words = self._line("stopped", mesh, self._links.report(None))
                 self._mesh = None
 
     async def _start(self, mesh: Mesh, parts: contextlib.AsyncExitStack) -> None:
@@ -102,6 +107,8 @@ class NodeRun:
             await be_own_directory(mesh)
         assert mesh.discovery
         mesh.discovery.watch()
+        channels = await parts.enter_async_context(ChannelDesk(mesh, self._plan.state))
+        self._operations |= AuthorityDesk(mesh).operations
         store = own_store(mesh, self._plan.store, self._plan.store_access)
         self._operations["serve_store"] = await parts.enter_async_context(store)
         if self._plan.port_mapping:
@@ -118,13 +125,16 @@ class NodeRun:
             from netmesh.node.managed_metrics import managed_metrics
 
             mesh.metric_sources.append(partial(managed_metrics, mesh))
+        self._links = LinkDesk(mesh, self._plan.state.authority, channels)
+        self._operations |= channels.operations | self._links.operations
         if isinstance(mesh, Operator):
             await _await_a_relay(mesh)
-            self._operations |= Desk(mesh).operations
+            self._operations |= Desk(mesh, channels.served).operations
         self._operations["peers"] = partial(status.peer_table, mesh)
         self._operations["capabilities"] = partial(self._capabilities, mesh)
+        observed = await self._links.first_look()
         self._mesh, self._state, mesh.unready = mesh, "ready", None
-        for event in (self._line("ready", mesh), *self._early_events):
+        for event in (self._line("ready", mesh, observed), *self._early_events):
             self._output.event(event)
 
     def _event(self, event: object) -> None:
@@ -168,13 +178,14 @@ class NodeRun:
         return {"node": mesh.identity.node_id, "nodes": await status.capabilities(mesh)}
 
     async def _status(self) -> Report:
-        peers = await status.peers(self._mesh) if self._mesh else []
+        if mesh := self._mesh:
+            peers, observed = await asyncio.gather(status.peers(mesh), self._links.observe())
         report: Report = {"state": self._state, "state_dir": str(self._plan.state.path)}
-        if (mesh := self._mesh) is None:
+        if mesh is None or self._mesh is None:
             return report | {"detail": self._detail, "pid": os.getpid()}
-        report["node"] = self._picture(mesh)
+        report |= {"node": self._picture(mesh, observed), **observed.status}
         if isinstance(mesh, Device):
-            report["link"] = link = status.link(mesh, peers)
+            report["link"] = link = status.link(mesh, peers) | observed.link
             report["node"]["joined"] |= {"attached": link["attached"], "path": link["path"]}
         if isinstance(mesh, ManagedMesh):
             report["membership"] = status.membership(mesh)
@@ -185,10 +196,11 @@ class NodeRun:
             "calls_running": calls_running(mesh),
         }
 
-    def _line(self, event: str, mesh: Mesh) -> Report:
-        return {"event": event, **self._picture(mesh), "state_dir": str(self._plan.state.path)}
+    def _line(self, event: str, mesh: Mesh, observed: Observation) -> Report:
+        picture = self._picture(mesh, observed)
+        return {"event": event, **picture, "state_dir": str(self._plan.state.path)}
 
-    def _picture(self, mesh: Mesh) -> Report:
+    def _picture(self, mesh: Mesh, observed: Observation) -> Report:
         plan = self._plan
         own_source = "joined" if plan.role == "device" else "generated"
         picture = {
@@ -203,10 +215,10 @@ class NodeRun:
         elif plan.port_mapping:
             picture |= self._mapping()
         if isinstance(mesh, Device):
-            picture["joined"] = status.joined(mesh)
+            picture["joined"] = status.joined(mesh) | observed.joined
         if mesh.metrics_address:
             picture["metrics"] = str(mesh.metrics_address)
-        return picture
+        return picture | observed.node
 
 
 def _no_mapping() -> Report:

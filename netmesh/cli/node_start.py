@@ -37,6 +37,7 @@ def make_node(plan: NodePlan, psk: bytes | None) -> Mesh:
             domain_name=plan.domain_name,
             enrolling=plan.enrolling,
             membership_life=plan.membership_life,
+            delegations=plan.delegations,
             bind=str(bind or _ANY_ADDRESS),
             public_addr=plan.public_addr,
             relays=plan.relays,

@@ -1,5 +1,7 @@
 """A node that runs from a state directory, and keeps its membership alive unaided."""
 
+import asyncio
+import contextlib
 import logging
 from collections.abc import Sequence
 from contextlib import AsyncExitStack
@@ -11,6 +13,7 @@ import msgspec
 from netmesh.base.address import HostPort
 from netmesh.base.changes import wait_for_event
 from netmesh.base.errors import ConnectError, NetMeshError, NotAMember, UsageError
+from netmesh.node.link_keeper import LinkKeeper
 from netmesh.node.managed import ManagedMesh
 from netmesh.node.visit import Visit, ask, visit
 from netmesh.services.door import RENEW, Knock
@@ -62,6 +65,7 @@ class Device(ManagedMesh):
 
     async def _start(self, cleanup: AsyncExitStack) -> None:
         self._begin(self._stored, cleanup)
+        self.links = LinkKeeper(self)
         self._run_vital(self._keep_membership())
         attachment, clock = self.attachment, self.network.clock
         began = clock()
@@ -71,6 +75,11 @@ class Device(ManagedMesh):
                 break
         if self.ended:
             raise self.ended
+        if attachment.is_attached:  # A first call must not go out with a leaf that has lapsed.
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_HEAD_START):
+                    await self.links.catch_up()
+        self._run_vital(self.links.run())
 
     @property
     def _is_refused(self) -> bool:

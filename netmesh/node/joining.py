@@ -1,22 +1,25 @@
 """Joining a mesh and leaving it. Either may be cut short at any point, and run again."""
 
 import asyncio
+import logging
 import re
 import socket
 import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
 from netmesh.authority.invitation import Token, parse_member_name
-from netmesh.base.errors import ConnectError, NotAMember, UsageError
+from netmesh.base.errors import ConnectError, NetMeshError, NotAMember, UsageError
 from netmesh.crypto.identity import Identity
 from netmesh.node.visit import visit
 from netmesh.services.door import JOIN
 from netmesh.store.identity_file import load_identity
+from netmesh.store.relations import RelationStore
 from netmesh.store.state_dir import Standing, StateDir, ensure_identity
 from netmesh.transport.network import Network
+
+log = logging.getLogger(__name__)
 
 _RETRY_PAUSE = 0.25
 
@@ -31,6 +34,9 @@ class Joined(NamedTuple):
 
 def check_joinable(state: StateDir, token: Token, *, rejoin: bool, now: float) -> Standing | None:
     """Raise what can be known without the operator. Return the directory's present standing."""
+    if not token.invitation.relations.mesh:
+        verb = f"net-mesh {token.invitation.relations.names[0]} join"
+        raise NetMeshError(f"this link is for a device that has joined and runs `up`: use `{verb}`")
     standing = state.standing.read()
     is_repeat = standing is not None and standing.offer == token.invitation.offer
     if standing and (standing.state == "removed" or (standing.state == "left" and not rejoin)):
@@ -47,6 +53,8 @@ def check_joinable(state: StateDir, token: Token, *, rejoin: bool, now: float) -
             f"this invitation expired at {_utc(token.invitation.expires_at)}; ask for a new one. "
             f"If it is not now {_utc(now)}, this machine's clock is wrong"
         )
+    if token.invitation.relations.org and not (standing and standing.grant):
+        RelationStore(state.authority).require_room(token.invitation, now, switch=True)
     return standing
 
 
@@ -93,7 +101,18 @@ async def join(
         int(network.wall_clock()),
         key_file or None,
     )
-    state.change_standing(partial(_settle, check, standing))
+
+    def settle(old: Standing | None) -> Standing:
+        """Another process may have joined from this directory meanwhile."""
+        check()
+        if answer.delivery:  # First, since a join that has its membership never asks again.
+            store = RelationStore(state.authority)
+            store.install(invitation, identity.entity_id, answer.delivery, standing.since)
+        return old if old and old.grant and not standing.grant else standing
+
+    state.change_standing(settle)
+    for reason in answer.delivery.withheld.values() if answer.delivery else ():
+        log.warning("joined without all that the token carries: %s", reason)
     return Joined(identity, standing, answer.path)
 
 
@@ -111,13 +130,8 @@ def leave(state: StateDir, now: int) -> tuple[Standing, bool]:
 
     after = state.change_standing(erase) or before
     state.providers.path.unlink(missing_ok=True)
+    RelationStore(state.authority).erase()
     return after, after != before
-
-
-def _settle(check: Callable[[], object], new: Standing, old: Standing | None) -> Standing:
-    """Another process may have joined from this directory meanwhile."""
-    check()
-    return old if old and old.grant and not new.grant else new
 
 
 def _host_name() -> str:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from netmesh.authority.invitation import OPERATOR_ENDPOINT, Token
 from netmesh.authority.issuer import OPERATOR_NAME, Issuer
 from netmesh.authority.membership import Root
+from netmesh.authority.relations import MESH_ONLY, Delegations, Relations
 from netmesh.base import ids
 from netmesh.base.address import HostPort
 from netmesh.base.changes import wait_for_event
@@ -18,6 +19,7 @@ from netmesh.base.errors import ConnectError, NetMeshError, UsageError
 from netmesh.node.enrollment import Enrollment
 from netmesh.node.managed import ManagedMesh
 from netmesh.protocol.registry import Quotas
+from netmesh.services.dispenser import Dispenser
 from netmesh.services.door import DoorService
 from netmesh.store.identity_file import load_identity
 from netmesh.store.ledger import Member
@@ -71,6 +73,7 @@ class Operator(ManagedMesh):
         domain_name: str = "default",
         enrolling: bool = True,
         membership_life: int = MEMBERSHIP_LIFE,
+        delegations: Delegations | None = None,
         bind: str = "0.0.0.0:0",
         public_addr: HostPort | None = None,
         relays: Sequence[HostPort] = (),
@@ -97,6 +100,13 @@ class Operator(ManagedMesh):
         key = enrollment.issuer()
         if before and before.grant and before.grant.door.operator != identity.entity_id:
             raise UsageError(f"the members of {state.path} know their operator by another identity")
+        self._delegations = delegations or Delegations()
+        for name, grant in self._delegations.channels.items():
+            if grant.subject != key.entity_id:
+                raise UsageError(
+                    f"the grant for the channel {name} is to {grant.subject.hex()}, but this "
+                    f"operator's issuer is {key.entity_id.hex()}"
+                )
         self._owns_psk = psk is None
         if before and psk is None and not state.psk_path.exists():
             raise UsageError(
@@ -129,9 +139,11 @@ class Operator(ManagedMesh):
         needs_approval: bool = False,
         subject: bytes | None = None,
         address: HostPort | None = None,
+        relations: Relations = MESH_ONLY,
     ) -> Token:
         if not self.enrolling:
             raise NetMeshError("this node is not enrolling; start it with `net-mesh up --enroll`")
+        self.dispenser.require_issuable(relations, subject)
         token = self.issuer.invite(
             now=int(self.network.wall_clock()),
             life=life,
@@ -139,6 +151,7 @@ class Operator(ManagedMesh):
             needs_approval=needs_approval,
             subject=subject,
             addresses=(str(address),) if address else (),
+            relations=relations,
         )
         self.ledger.add_offer(token.invitation)
         return token
@@ -212,10 +225,12 @@ class Operator(ManagedMesh):
         router.to_relay_server = self.relay_server.receive
         places = [self._public_addr] if self._public_addr else router.local_addresses
         issuer.addresses = tuple(map(str, places[:_ADDRESSES_IN_A_TOKEN] or [self._loopback]))
+        self.dispenser = Dispenser(issuer.key, self._delegations, self.verifier)
         DoorService(
             board,
             issuer,
             self.ledger,
+            self.dispenser,
             self.admission,
             self.membership_life,
             enrolling=self.enrolling,

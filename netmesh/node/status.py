@@ -3,7 +3,11 @@
 import asyncio
 from typing import Any
 
+from netmesh.authority.channel import ChannelRights
 from netmesh.authority.invitation import issuer_fingerprint
+from netmesh.authority.relations import Delegations
+from netmesh.authority.rights import format_rights
+from netmesh.authority.subnet import SubnetRights, format_scope
 from netmesh.base import ids
 from netmesh.node.device import Device
 from netmesh.node.managed import ManagedMesh
@@ -41,6 +45,7 @@ def enrollment(operator: Operator) -> Report:
         "issuer_fingerprint": issuer_fingerprint(issuer.key.entity_id),
         "domain_name": issuer.domain_name,
         "membership_ttl_secs": operator.membership_life,
+        **_delegations(operator.dispenser.delegations),
     }
     named = [each for each in relays(operator) if each["relay"] in issuer.relays]
     if best := max(named, key=lambda each: each["transport"] is not None, default=None):
@@ -50,6 +55,29 @@ def enrollment(operator: Operator) -> Report:
             "relay_transport": best["transport"],
         }
     return report | ({"created": operator.created} if operator.created else {})
+
+
+def _delegations(delegations: Delegations) -> Report:
+    report: Report = {}
+    if issuer := delegations.subnet:
+        report["subnet"] = {
+            "authority": issuer.grant.authority.hex(),
+            "issuer_scope": format_scope(issuer.grant.scope),
+            "max_rights": format_rights(SubnetRights(issuer.grant.max_rights)),
+            "topology_epoch": issuer.grant.epoch,
+            "not_after": issuer.grant.not_after,
+            "verifier": True,
+        }
+    channels = [
+        {
+            "channel": name,
+            "root": grant.issuer.hex(),
+            "rights": format_rights(ChannelRights(grant.rights)),
+            "not_after": grant.not_after,
+        }
+        for name, grant in delegations.channels.items()
+    ]
+    return report | ({"channels": channels} if channels else {})
 
 
 def joined(device: Device) -> Report:

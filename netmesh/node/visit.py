@@ -6,6 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from netmesh.authority.invitation import Door, Grant, guest_identity
+from netmesh.authority.relations import Delivery
 from netmesh.base.address import HostPort
 from netmesh.base.errors import ConnectError, ExitCode, NetMeshError, NotAMember, UsageError
 from netmesh.crypto.identity import Identity
@@ -29,6 +30,8 @@ class Visit(NamedTuple):
     path: str
     skew: float
     """Seconds by which this machine's clock is ahead of the operator's."""
+    delivery: Delivery | None
+    met: tuple[bool, ...]
 
 
 async def visit(
@@ -71,4 +74,5 @@ async def ask(network: Network, operator: Peer, service: str, knock: Knock) -> V
         raise _REFUSALS.get(error.status - REFUSED, NetMeshError)(error.message) from None
     except msgspec.DecodeError as error:
         raise NetMeshError(f"the operator's answer is unreadable: {error}") from None
-    return Visit(answer.grant, operator.path or "direct", network.wall_clock() - answer.now)
+    skew = network.wall_clock() - answer.now
+    return Visit(answer.grant, operator.path or "direct", skew, answer.delivery, answer.met)

@@ -1,4 +1,7 @@
-"""The operator's end of joining and renewing. Whoever has seen an invitation can call here."""
+"""The operator's end of joining and renewing. Whoever has seen an invitation can call here.
+
+Standalone links, subnet renewals and verdicts are for members, and are served only inside.
+"""
 
 import logging
 from collections.abc import Awaitable, Callable
@@ -8,9 +11,12 @@ from typing import Annotated
 
 import msgspec
 
+from netmesh.authority.bearer import MAX_SHOWN
 from netmesh.authority.invitation import Grant, Invitation, parse_member_name
 from netmesh.authority.issuer import Issuer
 from netmesh.authority.membership import Admission, Certificate
+from netmesh.authority.relations import CLOCK_LEEWAY, Delivery
+from netmesh.authority.rules import InOrg, InSubnet
 from netmesh.base.errors import CredentialError, NetMeshError, NotAMember, SdkError
 from netmesh.base.limits import KIB
 from netmesh.crypto.identity import Identity
@@ -21,15 +27,17 @@ from netmesh.rpc.errors import RpcError
 from netmesh.rpc.gate import Gate
 from netmesh.rpc.link import Link
 from netmesh.rpc.switchboard import Switchboard
-from netmesh.store.ledger import REMOVED, Ledger
+from netmesh.services.dispenser import Dispenser
+from netmesh.store.ledger import ISSUED, REMOVED, Ledger
 from netmesh.wire.status import Status
 
 log = logging.getLogger(__name__)
 
 JOIN, RENEW, TIME = (f"netmesh.door.{name}" for name in ("join", "renew", "time"))
+LINK, RENEW_LEAF, VERDICT = (f"netmesh.door.{name}" for name in ("link", "leaf", "verdict"))
 REFUSED = 0x8300
 """A refusal's status is this plus the exit code that it deserves."""
-MAX_SKEW = 300
+MAX_SKEW = CLOCK_LEEWAY
 MAX_GUESTS = 1024
 _VISIT = 20.0
 
@@ -40,12 +48,20 @@ class Knock(msgspec.Struct):
     invitation: bytes = b""
     name: str = ""
     exact_name: bool = False
+    offer: bytes = b""
+    rules: Annotated[tuple[InOrg | InSubnet, ...], msgspec.Meta(max_length=2 * MAX_SHOWN)] = ()
 
 
 class Answer(msgspec.Struct):
     now: float
-    grant: Grant | None
-    """None while the device waits for approval."""
+    grant: Grant | None = None
+    delivery: Delivery | None = None
+    """Both are None while the device waits for approval."""
+    met: tuple[bool, ...] = ()
+    """Whether the credentials shown on this connection meet each of the knock's rules."""
+
+
+Act = Callable[[bytes, Knock], Answer]
 
 
 def door_credentials(identity: Identity, door_key: bytes) -> Credentials:
@@ -59,6 +75,7 @@ class DoorService:
         switchboard: Switchboard,
         issuer: Issuer,
         ledger: Ledger,
+        dispenser: Dispenser,
         admission: Admission,
         life: int,
         *,
@@ -67,6 +84,7 @@ class DoorService:
         """`life` is that of a membership, in seconds. Unless `enrolling`, only members get in."""
         self._issuer = issuer
         self._ledger = ledger
+        self._dispenser = dispenser
         self._admission = admission
         self._life = life
         self._enrolling = enrolling
@@ -74,10 +92,17 @@ class DoorService:
         self._now = switchboard.driver.network.wall_clock
         self._guests: dict[Link, None] = {}
         gate = Gate(issuer.operator.entity_id, max_request=16 * KIB)
-        for name, act in ((JOIN, self._join), (RENEW, self._renew), (TIME, lambda *_: None)):
+        for name, act in ((JOIN, self._join), (RENEW, self._renew), (TIME, self._judge)):
             gate.serve(name, self._handler(act), access=Access.PUBLIC)
         # Members in good standing renew inside, where a crowd at the door cannot hold them up.
-        switchboard.gate.serve(RENEW, self._handler(self._renew), access=Access.PUBLIC)
+        inside = {
+            RENEW: self._renew,
+            LINK: self._link,
+            RENEW_LEAF: self._leaf,
+            VERDICT: self._judge,
+        }
+        for name, deed in inside.items():
+            switchboard.gate.serve(name, self._handler(deed), access=Access.PUBLIC)
         switchboard.add_realm(door_credentials(issuer.operator, issuer.door_key), gate)
         switchboard.greeters.append(self._greet)
 
@@ -92,26 +117,25 @@ class DoorService:
         self._guests.pop(link, None)
         link.connection.close("the visit is over", self._driver.clock())
 
-    def _handler(
-        self, act: Callable[[bytes, Knock], Grant | None]
-    ) -> Callable[[bytes], Awaitable[bytes]]:
+    def _handler(self, act: Act) -> Callable[[bytes], Awaitable[bytes]]:
         return partial(self._answer, act)
 
-    async def _answer(self, act: Callable[[bytes, Knock], Grant | None], request: bytes) -> bytes:
+    async def _answer(self, act: Act, request: bytes) -> bytes:
         entity = current_caller().entity_id
         try:
             if entity in self._admission.removals.members:  # even if a restored ledger forgot it
                 raise NotAMember(REMOVED)
-            grant = act(entity, msgspec.msgpack.decode(request, type=Knock))
+            answer = act(entity, msgspec.msgpack.decode(request, type=Knock))
         except (msgspec.DecodeError, UnicodeError, RecursionError, CredentialError):
             raise RpcError(Status.BAD_REQUEST, "the request is malformed") from None
         except NetMeshError as error:
             level = logging.ERROR if isinstance(error, SdkError) else logging.INFO
             log.log(level, "refused %r: %s", current_caller(), error)
             raise RpcError(REFUSED + error.exit_code, error) from None
-        return msgspec.msgpack.encode(Answer(self._now(), grant))
+        return msgspec.msgpack.encode(answer)
 
-    def _join(self, entity: bytes, knock: Knock) -> Grant | None:
+    def _invitation(self, entity: bytes, knock: Knock) -> Invitation:
+        """One that cannot be honoured in full is refused before it is spent."""
         signer, invitation = Invitation.verify(knock.invitation)
         if signer != self._issuer.key.entity_id:
             raise NetMeshError("this invitation is from another issuer")
@@ -119,7 +143,14 @@ class DoorService:
             raise NetMeshError("the operator is not enrolling; it must run `up --enroll`")
         if entity == self._issuer.operator.entity_id:
             raise NetMeshError("this is the operator's own identity, which needs no invitation")
-        now = self._agreed_time(knock)
+        if invitation.relations.names != ["mesh"]:
+            claims = self._ledger.offer(invitation.offer, entity).claims
+            if not any(claim.state == ISSUED for claim in claims):
+                self._dispenser.require_issuable(invitation.relations, entity)
+        return invitation
+
+    def _join(self, entity: bytes, knock: Knock) -> Answer:
+        invitation, now = self._invitation(entity, knock), self._agreed_time(knock)
         name = parse_member_name(knock.name)
         member = self._ledger.redeem(
             invitation.offer,
@@ -130,15 +161,42 @@ class DoorService:
             not_after=now + self._life,
         )
         log.info("%s: %s", "admitted" if member else "waiting for approval", entity.hex())
-        return self._grant(entity, member.name, now) if member else None
+        if member is None:
+            return Answer(self._now())
+        grant = self._grant(entity, member.name, now)
+        return Answer(self._now(), grant, self._delivery(invitation, entity))
 
-    def _renew(self, entity: bytes, knock: Knock) -> Grant:
+    def _link(self, entity: bytes, knock: Knock) -> Answer:
+        invitation, now = self._invitation(entity, knock), self._agreed_time(knock)
+        if not self._ledger.redeem_link(invitation.offer, entity, now):
+            return Answer(self._now())
+        log.info("delivered %s: %s", invitation.relations.names[0], entity.hex())
+        return Answer(self._now(), delivery=self._delivery(invitation, entity))
+
+    def _delivery(self, invitation: Invitation, entity: bytes) -> Delivery:
+        if invitation.relations.names == ["mesh"]:
+            return Delivery()
+        offer = self._ledger.offer(invitation.offer, entity)
+        return self._dispenser.deliver(offer.relations, offer.claims[0])
+
+    def _leaf(self, entity: bytes, knock: Knock) -> Answer:
+        offer = self._ledger.offer(knock.offer, entity)
+        if not any(claim.state == ISSUED for claim in offer.claims):
+            raise NetMeshError("the operator has issued this device nothing for that invitation")
+        self._agreed_time(knock)
+        return Answer(self._now(), delivery=self._dispenser.renew(offer.relations, entity))
+
+    def _judge(self, _: bytes, knock: Knock) -> Answer:
+        met = (current_caller().objection(rule) is None for rule in knock.rules)
+        return Answer(self._now(), met=tuple(met))
+
+    def _renew(self, entity: bytes, knock: Knock) -> Answer:
         if entity == self._issuer.operator.entity_id:
-            return self._issuer.own_grant()
+            return Answer(self._now(), self._issuer.own_grant())
         now = int(self._now())
         member = self._ledger.renew(entity, now + self._life)
         self._agreed_time(knock)
-        return self._grant(entity, member.name, now)
+        return Answer(self._now(), self._grant(entity, member.name, now))
 
     def _grant(self, entity: bytes, name: str, now: int) -> Grant:
         # Renewing early leaves two thirds of the life for the operator to be down in.

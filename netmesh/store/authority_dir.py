@@ -2,12 +2,13 @@
 
 owner-membership.json  owner-audience.key  revocation-state.json   as the Rust `net-mesh` has them
 credentials.json   its subnet and channel credentials     policy.json   freshness that it demands
+links.json         links that await approval, and what it has left
 facts-v1/          a file for each signed revocation or control fact, named by its digest
 """
 
 import os
 import time
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -108,6 +109,12 @@ class AuthorityDir:
             raise SdkError(f"{self.ownership.path} is damaged: {error}") from None
         audience = read_audience(self.audience_path) if self.audience_path.exists() else None
         return Owner(certificate, audience, ownership.verification_skew_secs)
+
+    def demand_freshness(self, ages: Mapping[str, int | None]) -> None:
+        """Set these orgs' ages, or with None end the demand. Other orgs keep theirs."""
+        with files.lock(self.policy.path):
+            merged = {**(self.policy.read() or Policy()).fresh_revocations, **ages}
+            self.policy.write(Policy({org: age for org, age in merged.items() if age is not None}))
 
     def revocation_state(self) -> RevocationState:
         try:

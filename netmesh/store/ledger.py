@@ -7,8 +7,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
+
 from netmesh.authority.invitation import Invitation
 from netmesh.authority.issuer import OPERATOR_NAME
+from netmesh.authority.relations import MESH_ONLY, Relations
 from netmesh.base.errors import NetMeshError, NotAMember, UsageError
 from netmesh.store.database import Database
 
@@ -29,6 +32,12 @@ _MIGRATIONS = (
             removal_serial INTEGER)""",
         "CREATE UNIQUE INDEX names ON members (name) WHERE removed_at IS NULL",
     ),
+    (
+        "ALTER TABLE offers ADD COLUMN relations BLOB",
+        "ALTER TABLE claims ADD COLUMN issued_at INTEGER",
+        "ALTER TABLE claims ADD COLUMN certificate BLOB",
+        "ALTER TABLE claims ADD COLUMN audience BLOB",
+    ),
 )
 
 PENDING, READY, ISSUED, DENIED = "pending_approval", "ready", "issued", "denied"
@@ -46,6 +55,13 @@ class Claim(NamedTuple):
     name: str
     state: str
     receipt: bytes | None
+    issued_at: int | None
+    certificate: bytes | None
+    """Of the org, from its approval."""
+    audience: bytes | None
+
+    def __repr__(self) -> str:
+        return f"Claim({self.entity.hex()}, {self.state})"
 
 
 class Offer(NamedTuple):
@@ -56,6 +72,7 @@ class Offer(NamedTuple):
     needs_approval: bool
     subject: bytes | None
     revoked: bool
+    relations: Relations
     claims: list[Claim]
 
     def state(self, now: float) -> str:
@@ -101,10 +118,11 @@ class Ledger:
         each = invitation
         with self._transaction() as db:
             db.execute(
-                "INSERT INTO offers VALUES (?, ?, ?, ?, ?, ?, 0)",
+                "INSERT INTO offers VALUES (?, ?, ?, ?, ?, ?, 0, ?)",
                 (
                     *(each.offer, each.created_at, each.expires_at),
                     *(each.uses, each.needs_approval, each.subject),
+                    msgspec.msgpack.encode(each.relations),
                 ),
             )
 
@@ -113,9 +131,10 @@ class Ledger:
             rows = db.execute("SELECT id FROM offers ORDER BY rowid").fetchall()
             return [self._offer(offer) for (offer,) in rows]
 
-    def offer(self, offer: bytes) -> Offer:
+    def offer(self, offer: bytes, claimant: bytes | None = None) -> Offer:
+        """With a `claimant`, it has only that one's claim."""
         with self._transaction():
-            return self._offer(offer)
+            return self._offer(offer, claimant)
 
     def revoke(self, offer: bytes) -> None:
         with self._transaction() as db:
@@ -124,8 +143,18 @@ class Ledger:
                     "this invitation has been used; `net-mesh member remove` evicts a member"
                 )
             db.execute("UPDATE offers SET revoked = 1 WHERE id = ?", (offer,))
+            query = "UPDATE claims SET audience = NULL WHERE offer = ? AND state != ?"
+            db.execute(query, (offer, ISSUED))
 
-    def decide(self, offer: bytes, entity: bytes, *, approve: bool) -> None:
+    def decide(
+        self,
+        offer: bytes,
+        entity: bytes,
+        *,
+        approve: bool,
+        certificate: bytes | None = None,
+        audience: bytes | None = None,
+    ) -> None:
         with self._transaction() as db:
             found = self._offer(offer)
             waiting = [claim.entity for claim in found.claims if claim.state in (PENDING, READY)]
@@ -133,9 +162,12 @@ class Ledger:
                 raise NetMeshError("no device is waiting for a decision on this invitation")
             if entity not in waiting:
                 raise NetMeshError("that is not the device that is waiting; see `invite status`")
+            if approve and found.relations.org and not certificate:
+                raise NetMeshError("this invitation is to an org, so it takes `org approve`")
             db.execute(
-                "UPDATE claims SET state = ? WHERE offer = ? AND entity = ?",
-                (READY if approve else DENIED, offer, entity),
+                "UPDATE claims SET state = ?, certificate = ?, audience = ? "
+                "WHERE offer = ? AND entity = ?",
+                (READY if approve else DENIED, certificate, audience, offer, entity),
             )
 
     def redeem(
@@ -148,6 +180,8 @@ class Ledger:
         with self._transaction() as db:
             member = self._standing(entity)
             found = self._offer(offer, claimant=entity)
+            if not found.relations.mesh:
+                raise NetMeshError("this link is for a device that has joined, and admits none")
             state = found.claims[0].state if found.claims else None
             if state == ISSUED and member:
                 return self._extend(member, not_after)
@@ -155,12 +189,7 @@ class Ledger:
             if state == READY:  # What was approved is what gets in.
                 name = found.claims[0].name
             name = member.name if member and not exact else self._free_name(name, entity, exact)
-            waits = found.needs_approval and state != READY
-            db.execute(
-                "INSERT OR REPLACE INTO claims VALUES (?, ?, ?, ?, ?)",
-                (offer, entity, name, *((PENDING, None) if waits else (ISSUED, os.urandom(16)))),
-            )
-            if waits:
+            if not self._record_claim(found, entity, name, now):
                 return None
             db.execute(
                 """INSERT INTO members VALUES (?, ?, ?, ?, ?, NULL, NULL) ON CONFLICT (entity) DO
@@ -169,6 +198,18 @@ class Ledger:
                 (entity, name, offer, now, not_after),
             )
             return self._standing(entity)
+
+    def redeem_link(self, offer: bytes, entity: bytes, now: int) -> bool:
+        """Give a member a standalone link, or return False while that needs approval."""
+        with self._transaction():
+            member, found = self._standing(entity), self._offer(offer, claimant=entity)
+            if found.relations.mesh or member is None:
+                raise NetMeshError("only a device that has joined redeems a standalone link")
+            state = found.claims[0].state if found.claims else None
+            if state == ISSUED:
+                return True
+            self._require_open(found, entity, state, now)
+            return self._record_claim(found, entity, member.name, now)
 
     def renew(self, entity: bytes, not_after: int) -> Member:
         with self._transaction():
@@ -191,6 +232,7 @@ class Ledger:
                 (now, max(self._serial() + 1, now), entity),
             )
             claimed = db.execute("SELECT offer FROM claims WHERE entity = ?", (entity,)).fetchall()
+            db.execute("UPDATE claims SET audience = NULL WHERE entity = ?", (entity,))
             db.executemany("UPDATE offers SET revoked = 1 WHERE id = ?", claimed)
             return [offer for (offer,) in claimed]
 
@@ -219,14 +261,28 @@ class Ledger:
         row = self._db.execute("SELECT * FROM offers WHERE id = ?", (offer,)).fetchone()
         if row is None:
             raise NetMeshError(f"the operator has no invitation {offer.hex()}")
-        query = "SELECT entity, name, state, receipt FROM claims WHERE offer = ?"
+        query = f"SELECT {', '.join(Claim._fields)} FROM claims WHERE offer = ?"
         if claimant:
             claims = self._db.execute(f"{query} AND entity = ?", (offer, claimant))
         else:
             claims = self._db.execute(f"{query} ORDER BY rowid", (offer,))
-        *head, needs_approval, subject, revoked = row
-        rest = bool(needs_approval), subject, bool(revoked), [Claim(*claim) for claim in claims]
-        return Offer._make((*head, *rest))
+        *head, needs_approval, subject, revoked, packed = row
+        relations = msgspec.msgpack.decode(packed, type=Relations) if packed else MESH_ONLY
+        rest = bool(needs_approval), subject, bool(revoked), relations
+        return Offer._make((*head, *rest, [Claim(*claim) for claim in claims]))
+
+    def _record_claim(self, offer: Offer, entity: bytes, name: str, now: int) -> bool:
+        """Return whether it is issued. `offer` has this entity's claim alone."""
+        waits = offer.needs_approval and not any(each.state == READY for each in offer.claims)
+        outcome = (PENDING, None, None) if waits else (ISSUED, os.urandom(16), now)
+        self._db.execute(
+            """INSERT INTO claims VALUES (?, ?, ?, ?, ?, ?, NULL, NULL)
+            ON CONFLICT (offer, entity) DO UPDATE SET name = excluded.name, state = excluded.state,
+            receipt = excluded.receipt, issued_at = excluded.issued_at
+            WHERE name != excluded.name OR state != excluded.state""",
+            (offer.id, entity, name, *outcome),
+        )
+        return not waits
 
     def _standing(self, entity: bytes) -> Member | None:
         row = self._db.execute(f"{_MEMBER} WHERE entity = ?", (entity,)).fetchone()
@@ -242,9 +298,9 @@ class Ledger:
         if now >= offer.expires_at:
             raise UsageError("this invitation has expired; ask for a new one")
         if offer.subject not in (None, entity):
+            remedy = "; pass the key that it names with --identity" * offer.relations.mesh
             raise NetMeshError(
-                f"this invitation is for another device, and this one is {entity.hex()}; pass the "
-                "key that it names with --identity"
+                f"this invitation is for another device, and this one is {entity.hex()}{remedy}"
             )
         [(claims,)] = self._db.execute("SELECT count(*) FROM claims WHERE offer = ?", (offer.id,))
         if state is None and claims >= offer.uses:

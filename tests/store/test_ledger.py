@@ -8,7 +8,7 @@ from netmesh.authority.issuer import Issuer
 from netmesh.authority.membership import Root
 from netmesh.base.errors import NetMeshError, NotAMember, SdkError, UsageError
 from netmesh.crypto.identity import Identity
-from netmesh.store.ledger import Ledger
+from netmesh.store.ledger import _MIGRATIONS, Ledger
 
 ISSUER = Issuer(Identity(b"i" * 32), Root(b"p" * 32), Identity(b"o" * 32), "lab")
 KEY = ISSUER.key.entity_id
@@ -125,3 +125,15 @@ def test_a_foreign_newer_or_damaged_ledger_is_refused_and_left_alone(ledger, tmp
     refuses(KEY, SdkError, "upgrade")
     ledger.path.write_bytes(b"not a database" * 100)
     refuses(KEY, SdkError, "cannot be used")
+
+
+def test_a_ledger_of_the_first_format_keeps_its_invitations(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("netmesh.store.ledger._MIGRATIONS", _MIGRATIONS[:1])
+        Ledger(tmp_path, KEY).close()
+    with closing(sqlite3.connect(Ledger.file_in(tmp_path))) as db, db:
+        db.execute("INSERT INTO offers VALUES (x'01', ?, ?, 1, 1, NULL, 0)", (NOW, NOW + 60))
+        db.execute("INSERT INTO claims VALUES (x'01', ?, 'old', 'ready', NULL)", (bytes(32),))
+    with closing(Ledger(tmp_path, KEY)) as ledger:
+        assert ledger.offer(b"\x01").relations.names == ["mesh"]
+        assert redeem(ledger, b"\x01", bytes(32)).name == "old"

@@ -1,19 +1,17 @@
 """`net-mesh invite`."""
 
-import logging
 import time
 from typing import Annotated
 
-from netmesh.base import files, ids
-from netmesh.base.errors import NetMeshError, UsageError
+from netmesh.base import ids
+from netmesh.base.errors import UsageError
+from netmesh.cli import links
 from netmesh.cli.invocation import Invocation
-from netmesh.cli.node_plan import optional_path
-from netmesh.cli.options import argument, flag, option
+from netmesh.cli.links import OfferOptions, RequireApproval, parse_offer_id
+from netmesh.cli.options import argument, option
 from netmesh.cli.service_options import StateOptions
-from netmesh.cli.tokens import TokenArgument, read_token, require_replaceable
-from netmesh.cli.values import parse_seconds, parse_unsigned
-
-log = logging.getLogger(__name__)
+from netmesh.cli.tokens import TokenArgument, read_token
+from netmesh.cli.values import parse_unsigned
 
 OfferId = Annotated[str, argument("OFFER_ID", "The invitation's id, from `invite status`.")]
 Subject = Annotated[
@@ -24,56 +22,52 @@ Subject = Annotated[
 def create(
     invocation: Invocation,
     state: StateOptions,
-    ttl: Annotated[str, option("--ttl", "DURATION", "How long the token can be used.")] = "24h",
+    offer: OfferOptions,
     uses: Annotated[str, option("--uses", "N", "How many devices can join with it.")] = "1",
-    require_approval: Annotated[
-        bool, flag("--require-approval", "Admit a device only after `invite approve`.")
-    ] = False,
-    subject: Annotated[
-        str | None,
-        option(
-            "--for", "ENTITY", "Admit only this key, which the device gives to `join --identity`."
-        ),
-    ] = None,
-    out: Annotated[
-        str | None, option("--out", "PATH", "Write the token to this file instead of printing it.")
-    ] = None,
+    require_approval: RequireApproval = False,
     addr: Annotated[
         str | None,
         option(
             "--addr", "HOST:PORT", "Where this device reaches the operator, if not as others do."
         ),
     ] = None,
+    subnet: Annotated[
+        str | None, option("--subnet", "SCOPE", "Also attach the device to this subnet.")
+    ] = None,
+    subnet_rights: Annotated[
+        str | None,
+        option("--subnet-rights", "RIGHTS", "Any of attach, route and export. Default: attach."),
+    ] = None,
+    org: Annotated[
+        str | None, option("--org", "ORG", "Also join it to this org, after `org approve`.")
+    ] = None,
+    channel: Annotated[
+        str | None, option("--channel", "NAME", "Also give it rights on this channel.")
+    ] = None,
+    channel_rights: Annotated[
+        str | None, option("--channel-rights", "RIGHTS", "publish, subscribe, or both: a,b.")
+    ] = None,
 ) -> object:
     """Make a token that a device joins with. It is a secret."""
     from netmesh.cli.profiles import parse_peer_address
 
-    count, life = parse_unsigned(uses, "--uses", bits=32), parse_seconds(ttl, "--ttl")
-    if count == 0 or (count > 1 and subject is not None):
+    count = parse_unsigned(uses, "--uses", bits=32)
+    if count == 0 or (count > 1 and offer.subject is not None):
         raise UsageError("--uses must be at least 1, and exactly 1 with --for")
-    if life == 0:
-        raise NetMeshError("--ttl must be more than zero")
-    if path := optional_path(out):
-        require_replaceable(path)
-    control = state.control(invocation)
-    report = control.ask(
-        "invite",
-        life=life,
-        uses=count,
-        needs_approval=require_approval,
-        subject=None if subject is None else ids.parse_hex(subject, "--for").hex(),
-        address=None if addr is None else str(parse_peer_address(addr, "--addr")),
-    )
-    if path:
-        try:
-            files.write(path, f"{report['token']}\n".encode())
-        except OSError:
-            control.ask("revoke", offer=report["offer_id"])  # Nobody has its token.
-            raise
-        report |= {"token": None, "token_file": out}
-    if report["bearer"] and not require_approval:
-        log.warning("whoever has this token can join; --for or --require-approval narrows that")
-    return report
+    terms: dict[str, object] = {"uses": count, "needs_approval": require_approval}
+    if subnet is not None:
+        terms["subnet"] = links.subnet_terms(subnet, subnet_rights, "--subnet-rights")
+    elif subnet_rights is not None:
+        raise UsageError("--subnet-rights needs --subnet")
+    if channel is not None and channel_rights is not None:
+        terms["channel"] = links.channel_terms(channel, channel_rights, "--channel-rights")
+    elif (channel, channel_rights) != (None, None):
+        raise UsageError("--channel and --channel-rights go together")
+    if org is not None:
+        terms["org"] = ids.parse_hex(org, "--org").hex()
+    if addr is not None:
+        terms["address"] = str(parse_peer_address(addr, "--addr"))
+    return offer.create(state.control(invocation), **terms)
 
 
 def inspect(token: TokenArgument) -> object:
@@ -89,8 +83,8 @@ def status(
     offer: Annotated[str | None, argument("OFFER_ID", "Show only this invitation.")] = None,
 ) -> object:
     """List the invitations, and the devices that have claimed them."""
-    report = state.control(invocation).ask("offers", offer=offer and _offer_id(offer))
-    columns = ("offer_id", "state", "uses", "expires_at")
+    report = state.control(invocation).ask("offers", offer=offer and parse_offer_id(offer))
+    columns = ("offer_id", "state", "relations", "uses", "expires_at")
     rows = [
         {key: each[key] for key in columns}
         | {
@@ -107,7 +101,7 @@ def status(
 
 def revoke(invocation: Invocation, state: StateOptions, offer: OfferId) -> object:
     """Let no further device join with an invitation. Those that have joined stay."""
-    return state.control(invocation).ask("revoke", offer=_offer_id(offer))
+    return state.control(invocation).ask("revoke", offer=parse_offer_id(offer))
 
 
 def approve(
@@ -127,12 +121,4 @@ def _decide(
 ) -> object:
     entity = ids.parse_hex(subject, "--subject").hex()
     control = state.control(invocation)
-    return control.ask("decide", offer=_offer_id(offer), subject=entity, approve=approve)
-
-
-def _offer_id(text: str) -> str:
-    """A malformed id fails as an unknown one does."""
-    try:
-        return ids.parse_hex(text, "OFFER_ID", 16).hex()
-    except UsageError as error:
-        raise NetMeshError(f"{error}; `net-mesh invite status` lists them") from None
+    return control.ask("decide", offer=parse_offer_id(offer), subject=entity, approve=approve)

@@ -4,14 +4,15 @@ import time
 from typing import TYPE_CHECKING, Annotated
 
 from netmesh.base.durations import parse_duration
-from netmesh.base.errors import ConnectError
+from netmesh.base.errors import ConnectError, NetMeshError
 from netmesh.cli.commands.node import StopWait
-from netmesh.cli.confirmation import confirm
 from netmesh.cli.invocation import Invocation
+from netmesh.cli.links import Yes, confirm_token
 from netmesh.cli.node_plan import MemberName, optional_path
 from netmesh.cli.options import flag, option
 from netmesh.cli.service_options import StateOptions
 from netmesh.cli.tokens import TokenArgument, read_token
+from netmesh.node.control import NodeControl
 
 if TYPE_CHECKING:
     from netmesh.node.joining import Joined
@@ -23,7 +24,7 @@ def join(
     state: StateOptions,
     source: TokenArgument,
     name: MemberName = None,
-    yes: Annotated[bool, flag("--yes", "Trust the token's issuer without asking.")] = False,
+    yes: Yes = False,
     wait: Annotated[
         str, option("--wait", "DURATION", "How long to keep trying to reach the operator.")
     ] = "15s",
@@ -37,7 +38,7 @@ def join(
     ] = None,
 ) -> object:
     """Join a mesh with a token from its operator. It is safe to repeat."""
-    from netmesh.authority.invitation import issuer_fingerprint, parse_member_name
+    from netmesh.authority.invitation import parse_member_name
     from netmesh.cli.profiles import parse_bind
     from netmesh.cli.stopping import run_until_stopped
     from netmesh.node import joining
@@ -52,11 +53,8 @@ def join(
         raise control.busy()
     directory, invitation = StateDir(control.directory), token.invitation
     joining.check_joinable(directory, token, rejoin=rejoin, now=time.time())
-    confirm(
-        f"joining the mesh {invitation.domain_name!r}, "
-        f"whose issuer has the fingerprint {issuer_fingerprint(token.issuer)}",
-        yes=yes,
-    )
+    confirm_token(token, yes=yes)
+    verb = "org" if invitation.relations.org else "invite"
 
     async def work() -> object:
         joined = await joining.join(
@@ -75,7 +73,7 @@ def join(
             "state": "pending_approval",
             "device": joined.identity.entity_id.hex(),
             "offer_id": invitation.offer.hex(),
-            "detail": "the operator must run `net-mesh invite approve`; then repeat this command",
+            "detail": f"the operator must run `net-mesh {verb} approve`; then repeat this command",
         }
 
     return run_until_stopped(lambda: work, hosted=False)
@@ -88,6 +86,8 @@ async def _attach(
     from netmesh.base.changes import wait_for_event
     from netmesh.node import status
     from netmesh.node.device import Device
+    from netmesh.node.offers import describe_delivery
+    from netmesh.store.relations import RelationStore
 
     give_up = time.monotonic() + patience
     async with Device(directory.path, bind=bind) as device:
@@ -112,12 +112,12 @@ async def _attach(
             **report,
             "trust_domain": device.grant.membership.trust_domain.hex(),
             "expires_at": device.grant.membership.claim.not_after,
-            **dict.fromkeys(("subnet", "channel", "org")),
+            **describe_delivery(RelationStore(directory.authority), joined.standing.offer),
         }
 
 
 def leave(invocation: Invocation, state: StateOptions, wait: StopWait = "15s") -> object:
-    """Erase this device's membership and stop its node. The device keeps its key.
+    """Erase this device's membership and credentials, and stop its node. The device keeps its key.
 
     Leaving is local. To evict a device, its operator runs `member remove`.
     """
@@ -125,7 +125,7 @@ def leave(invocation: Invocation, state: StateOptions, wait: StopWait = "15s") -
     from netmesh.store.state_dir import StateDir
 
     patience, control = parse_duration(wait, "--wait"), state.control(invocation)
-    was_running = control.is_running()
+    was_running, was_subscribed = control.is_running(), _is_subscribed(control)
     standing, is_new = joining.leave(StateDir(control.directory), int(time.time()))
     incarnation = control.stop(patience)
     way_back = (
@@ -140,8 +140,16 @@ def leave(invocation: Invocation, state: StateOptions, wait: StopWait = "15s") -
         "credentials": "erased",
         "runtime": "stopped" if was_running else "not_running",
         "incarnation": incarnation,
-        "channel_unsubscribed": None,
+        "channel_unsubscribed": was_subscribed or None,
         "authority": "leaving revokes nothing; the operator evicts with `net-mesh member remove`",
         "rejoin": f"to return, use {way_back}",
         "unmanaged_consumers": "other processes that run on this directory end within seconds",
     }
+
+
+def _is_subscribed(control: NodeControl) -> bool:
+    """A subscription ends with its node's connection."""
+    try:
+        return bool(control.ask("is_subscribed", 1.0))
+    except NetMeshError:
+        return False

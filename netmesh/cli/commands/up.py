@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from typing import TYPE_CHECKING
 
+from netmesh.cli.delegations import AuthorityOptions
 from netmesh.cli.invocation import Invocation
 from netmesh.cli.node_plan import UpOptions, plan_node
 from netmesh.cli.service_options import MetricsOptions, StateOptions
@@ -12,7 +13,11 @@ if TYPE_CHECKING:
 
 
 def up(
-    invocation: Invocation, state: StateOptions, options: UpOptions, metrics: MetricsOptions
+    invocation: Invocation,
+    state: StateOptions,
+    options: UpOptions,
+    authority: AuthorityOptions,
+    metrics: MetricsOptions,
 ) -> object:
     """Run this machine's node in the foreground, until `down` or a signal.
 
@@ -25,7 +30,7 @@ def up(
         from netmesh.cli.node_run import NodeRun
 
         control = state.control(invocation)
-        plan = plan_node(invocation, control.directory, options, metrics)
+        plan = plan_node(invocation, control.directory, options, authority, metrics)
         node = NodeRun(plan, invocation.output)
         held.enter_context(control.claim())
         return node.run

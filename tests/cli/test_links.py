@@ -1,0 +1,124 @@
+"""Subnets, channels and orgs through links, as an operator and a device type them."""
+
+import json
+
+import pytest
+
+from tests.cli.nodes import LOOPBACK, Nodes, refused
+from tests.support.cli import Cli
+
+CHANNEL = "fleet.telemetry"
+SUBNET = ("--subnet-issuer-grant", "issuer.grant", "--subnet-issuer-key", "iss.toml")
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    """The roots' ids, and an operator that has grants from them and serves the channel."""
+    with Nodes(cli := Cli(tmp_path_factory.mktemp("links"))) as nodes:
+
+        def offline(line):
+            return cli.run(*line.split()).json()
+
+        root, issuer = (offline(f"subnet keygen --out {n}.toml") for n in ("root", "iss"))
+        nodes.authority, nodes.chan = root["entity_id_hex"], cli.identity("chan")["public_key_hex"]
+        nodes.org = offline("org keygen --out org.toml")["org_id_hex"]
+        offline("org audience-keygen --org-key org.toml --out org.aud")
+        offline(
+            f"subnet issue-issuer --root-key root.toml --authority {nodes.authority} --scope 3 "
+            f"--issuer {issuer['entity_id_hex']} --max-rights attach --out issuer.grant"
+        )
+        offline(
+            f"channel issue-grant --root-identity chan.toml --channel {CHANNEL} "
+            f"--out channel.grant --issuer {nodes.json('op', 'enrollment init')['issuer']}"
+        )
+        path = cli.home / "channel.grant"
+        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+        terms = "--subnet-leaf-ttl", "1h", "--subnet-generation", "3"
+        nodes.node = nodes.operator("-vvv", *SUBNET, *terms, "--channel-grant", "channel.grant")
+        nodes.json("op", "channel serve", CHANNEL, "--token-root", nodes.chan)
+        yield nodes
+        assert "netmesh-join_" not in nodes.node.stderr
+        assert (cli.home / "org.aud").read_bytes()[-32:].hex() not in nodes.node.stderr
+
+
+def test_a_device_gains_and_leaves_each_relation(shared):
+    enrollment = shared.node.ready["enrollment"]
+    assert (enrollment["subnet"]["issuer_scope"], enrollment["channels"][0]["root"]) == (
+        "3",
+        shared.chan,
+    )
+    offer = shared.invite("--subnet", "3.7", "--channel", CHANNEL, "--channel-rights", "subscribe")
+    assert offer["channel"]["canonical_hash"] == "0x2490216253906426"
+    said = shared.cli.run("invite", "inspect", offer["token"]).json()
+    assert said["relations"] == ["mesh", "subnet", "channel"]
+    assert said["subnet"]["authority"] == shared.authority
+    shared.cli.write("token", offer["token"])
+    node = shared.up("a", "--join-from", "file:token")
+    device, joined = node.ready["entity_id"], node.ready["joined"]
+    assert (joined["subnet"]["scope"], joined["channel"]["state"]) == ("3.7", "active")
+    assert 3500 < joined["subnet"]["expires_at"] - node.ready["started_at"] < 3700
+    shared.until("a", lambda status: status["link"]["subnet_admitted"])
+
+    link = shared.json("op", "org invite", shared.org)
+    refused(shared.run("a", "org join", link["token"]), 8, shared.org)
+    refused(shared.run("a", "subnet join --yes", link["token"]), 2, "org join")
+    assert shared.json("a", "org join --yes", link["token"])["state"] == "pending_approval"
+    approve = "op", "org approve", link["offer_id"], "--subject", device, "--org-key"
+    shared.cli.run("org", "keygen", "--out", "other.toml")
+    refused(shared.run(*approve, "other.toml"), 2, "not the key of the invitation's org")
+    assert shared.json(*approve, "org.toml", "--audience", "org.aud")["audience"]
+    shared.until("a", lambda status: status.get("org") == shared.org)
+    assert shared.json("a", "org join --yes", link["token"])["audience"] == "org"
+    seed = (shared.cli.home / "org.toml").read_text().split('seed_hex = "')[1][:64]
+    assert bytes.fromhex(seed) not in (shared.cli.home / "op/ledger/ledger.sqlite3").read_bytes()
+
+    second = shared.json("op", "subnet invite 3.8")["token"]
+    switched = shared.json("a", "subnet join --yes --switch", second)
+    assert (switched["state"], switched["previous"]) == ("installed", "3.7")
+    back = shared.json("a", "subnet activate 3.7")
+    assert (back["changed"], back["admitted"], back["previous"]) == (True, True, "3.8")
+    left = shared.json("a", "subnet leave 3.7")
+    assert (left["relation"], left["withdrawal"], left["dropped"]) == ("join", "confirmed", True)
+    refused(shared.run("a", "subnet leave 3.9"), 1, "no subnet 3.9")
+    assert shared.json("a", "channel leave")["unsubscribed"]
+    again = shared.json("op", "channel invite", CHANNEL, "--rights", "publish")["token"]
+    assert shared.json("a", "channel join --yes", again)["publish_ready"]
+    assert shared.json("a", "org leave")["runtime"] == "stopped"
+
+    assert shared.json("a", "channel leave", CHANNEL)["publish_stop"] == "unconfirmed"
+    ready = shared.up("a").ready
+    assert ("org" in ready, ready["org_state"]["state"]) == (False, "left")
+    assert [row["state"] for row in ready["subnets"]] == ["left", "standby"]
+    assert [row["state"] for row in ready["channels"]] == ["left"]
+
+
+def test_a_restart_without_the_flag_keeps_the_demand_for_freshness(nodes):
+    first, second = "ab" * 32, "cd" * 32
+    flag = "--require-fresh-revocations"
+    for flags, expected in (
+        ((flag, f"{first.upper()}=7d", flag, f"{second}=1h"), {first: 604800, second: 3600}),
+        ((), {first: 604800, second: 3600}),
+        ((flag, f"{first}=off"), {second: 3600}),
+    ):
+        node = nodes.up("plain", *flags)
+        assert node.ready["fresh_revocations"] == expected
+        policy = json.loads((nodes.cli.home / "plain/authority/policy.json").read_text())
+        assert policy["fresh_revocations"] == expected
+        node.close()
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (SUBNET, "is for an operator"),
+        (("--enroll", *SUBNET[:2]), "--subnet-issuer-key"),
+        (("--enroll", *SUBNET[:3], "root.toml"), "but the key in root.toml"),
+        (("--enroll", SUBNET[0], "channel.grant", *SUBNET[2:]), "channel.grant is no"),
+        (("--enroll", "--channel-grant", "issuer.grant"), "issuer.grant"),
+        (("--enroll", "--channel-grant", "channel.grant"), "but this operator's issuer is"),
+        (("--require-fresh-revocations", "7d"), "ORG_HEX=DURATION"),
+    ],
+)
+def test_up_refuses_grants_that_do_not_fit(shared, flags, cause):
+    refused(shared.run("refused", "up", *LOOPBACK, *flags), 2, cause)
+    assert not (shared.cli.home / "refused" / "ledger").exists()
