@@ -21,6 +21,10 @@ NATIVE = "native"
 """The tier whose request is its arguments as JSON, and whose reply is its result as JSON."""
 MCP_BRIDGE = "mcp_bridge"
 """The tier whose request is `{"arguments": ...}`, and whose reply is an MCP tool result."""
+MCP_PROMPT = "mcp_prompt"
+"""One prompt of an MCP server. It is a capability so that policy and consent cover it."""
+MCP_RESOURCES = "mcp_resources"
+"""All the resources of an MCP server, likewise."""
 
 JsonObject = dict[str, Any]
 CredentialStatus = Literal["unknown", "credentialed", "none"]

@@ -5,17 +5,23 @@ A call is made at most once, and every failure says whether the tool may have ru
 
 from collections.abc import Callable
 
+import msgspec
+from msgspec import Raw
+
 from netmesh.base.errors import ExitCode, NetMeshError, SdkError, UsageError
 from netmesh.base.ids import format_id
 from netmesh.contracts.arguments import argument_problem
-from netmesh.contracts.tool import MCP_BRIDGE, NATIVE, JsonObject
-from netmesh.mcp import native_calls, payloads
-from netmesh.mcp.jsonrpc import Fields, Malformed
+from netmesh.contracts.tool import MCP_BRIDGE, MCP_PROMPT, MCP_RESOURCES, NATIVE, JsonObject
+from netmesh.mcp import jsonrpc, native_calls, payloads
+from netmesh.mcp.callbacks import Callbacks, Listener
+from netmesh.mcp.jsonrpc import Fields, JsonRpcError, Malformed
 from netmesh.rpc.errors import RpcError
 from netmesh.services.catalog_feed import DENIALS
 from netmesh.services.catalog_index import Capability
 from netmesh.services.catalog_view import CatalogView
 from netmesh.wire.status import Status
+
+_encode = msgspec.json.Encoder().encode
 
 
 class CapabilityError(NetMeshError):
@@ -25,9 +31,12 @@ class CapabilityError(NetMeshError):
 
 
 class Client:
-    def __init__(self, view: CatalogView, origin_hash: int | None) -> None:
+    def __init__(
+        self, view: CatalogView, origin_hash: int | None, callbacks: Callbacks | None = None
+    ) -> None:
         """`origin_hash` is our own, for the advice in a denial. A temporary identity has none."""
         self.view = view
+        self._callbacks = callbacks
         self._advice = (
             "This run has a temporary identity; pass `--identity` with one that it admits"
             if origin_hash is None
@@ -42,29 +51,71 @@ class Client:
             raise self.explain(cap_id, error) from None
 
     async def call(
-        self, cap_id: str, arguments: Fields, require_consent: Callable[[Capability], None]
+        self,
+        cap_id: str,
+        arguments: Fields,
+        require_consent: Callable[[Capability], None],
+        listener: Listener | None = None,
     ) -> Fields:
         """Return the tool's result. `require_consent` raises to stop the call unsent."""
         sent = False
         try:
             capability = self.view.resolved.get(cap_id) or await self.view.find(cap_id)
             tool = capability.tool
-            if tool.compat_tier not in (MCP_BRIDGE, NATIVE):
+            if tool.compat_tier not in (MCP_BRIDGE, NATIVE, MCP_PROMPT, MCP_RESOURCES):
                 raise SdkError(f"this version cannot call tools of the kind {tool.compat_tier}")
             if problem := argument_problem(tool.input_schema, arguments):
                 raise UsageError(f"the argument {problem}")
             require_consent(capability)
             sent = True
+            if tool.compat_tier == MCP_BRIDGE:
+                return payloads.decode_reply(await self._send(capability, "", arguments, listener))
             if tool.compat_tier == NATIVE:
                 return await native_calls.call(capability, arguments)
-            reply = await capability.peer.call(tool.service, payloads.encode_request(arguments))
-            return payloads.decode_reply(reply)
+            if tool.compat_tier == MCP_PROMPT:
+                arguments = {"arguments": Raw(_encode(arguments))}
+            return payloads.data_result(await self._fetch(capability, "", arguments, listener))
+        except JsonRpcError as error:
+            return payloads.text_result(f"{cap_id}: {error.message}", error=True)
         except Malformed as error:
             raise SdkError(f"{cap_id}: its result is unusable: {error}. The tool ran.") from None
         except NetMeshError as error:
             unsure = sent and (not isinstance(error, RpcError) or error.may_have_run)
             outcome = "may have run, and was not called again" if unsure else "did not run"
             raise self.explain(cap_id, error, f". The tool {outcome}.") from None
+
+    async def request(
+        self, capability: Capability, method: str, params: Fields, listener: Listener | None
+    ) -> Fields:
+        """Ask about a prompt or resources that have consent. A server's error is passed on."""
+        try:
+            return await self._fetch(capability, method, params, listener)
+        except (RpcError, Malformed) as error:
+            raise self.explain(capability.cap_id, error) from None
+
+    async def _fetch(
+        self, capability: Capability, method: str, params: Fields, listener: Listener | None
+    ) -> Fields:
+        reply = await self._send(capability, method, params, listener)
+        outcome = jsonrpc.decode(reply, payloads.OUTCOME)
+        if outcome.error:
+            raise jsonrpc.relayed(outcome.error)
+        return payloads.without_era(outcome.result or {})
+
+    async def _send(
+        self, capability: Capability, method: str, arguments: Fields, listener: Listener | None
+    ) -> bytes:
+        """Every request to a bridged server leaves through here."""
+        request = listener.request_to(capability) if listener else payloads.Request()
+        request.method, request.arguments = method, Raw(_encode(arguments))
+        if not (listener and (callbacks := self._callbacks)):
+            return await capability.peer.call(capability.tool.service, _encode(request))
+        request.ticket = next(callbacks.tickets)
+        callbacks.open[request.ticket] = (capability, listener)
+        try:
+            return await capability.peer.call(capability.tool.service, _encode(request))
+        finally:
+            del callbacks.open[request.ticket]
 
     def explain(self, subject: str, error: NetMeshError, ending: str = "") -> CapabilityError:
         reason = str(error)

@@ -72,6 +72,14 @@ class Consent:
         self._refresh()
         return self._approvals
 
+    def granted(self) -> set[ToolKey]:
+        """All that `allows` would allow. While the pin file is unreadable, no pin counts."""
+        try:
+            self._refresh()
+        except (NetMeshError, OSError):
+            return set(self._allowed)
+        return self._allowed | {key for key in self._keys if key}
+
     def bind(self, peek: Callable[[str], Capability | None]) -> None:
         """Bind each consent that has yet to be bound, if its id means something now."""
         for cap_id, capability in _found(self._unbound, peek).items():

@@ -5,6 +5,7 @@ A host rejects a whole list for one ill-formed entry, so each direction screens 
 
 import re
 from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -13,6 +14,8 @@ from msgspec import Raw
 from netmesh.contracts.names import tool_id
 from netmesh.contracts.tool import (
     MCP_BRIDGE,
+    MCP_PROMPT,
+    MCP_RESOURCES,
     ContractError,
     JsonObject,
     Tool,
@@ -21,11 +24,13 @@ from netmesh.contracts.tool import (
     encode_tool,
     object_schema_problem,
 )
-from netmesh.mcp import jsonrpc
+from netmesh.mcp import jsonrpc, schemas
 from netmesh.mcp.jsonrpc import Malformed
 
 _SECRET_NAME = re.compile(r"TOKEN|KEY|SECRET|PASSW|AUTH|CREDENTIAL", re.IGNORECASE)
-_DIALECT = "https://json-schema.org/draft/2020-12/schema"
+
+PROMPT_PREFIX = "mcp.prompt."
+RESOURCES = "mcp.resources"
 
 
 def suggests_credentials(variable_names: Iterable[str]) -> bool:
@@ -73,6 +78,58 @@ def to_descriptor(definition: Raw, server: str, version: str, traits: Traits) ->
     return decode_tool(encode_tool(tool))
 
 
+class _Argument(msgspec.Struct):
+    name: str
+    title: str | None = None
+    description: str | None = None
+    required: bool | None = False
+
+
+class _Prompt(_Named):
+    title: str | None = None
+    description: str | None = None
+    arguments: list[_Argument] | None = None
+
+
+def prompt_descriptor(definition: Raw, server: str, version: str, traits: Traits) -> Tool:
+    """Its `extra` is the whole definition."""
+    try:
+        fields = jsonrpc.decode(definition, _OBJECT)
+        prompt = msgspec.convert(fields, _Prompt)
+    except (Malformed, msgspec.ValidationError) as error:
+        raise ContractError(f"its definition is malformed: {error}") from None
+    arguments = prompt.arguments or []
+    properties = {a.name: {"type": "string", "description": a.description or ""} for a in arguments}
+    required = [each.name for each in arguments if each.required]
+    tool = Tool(
+        tool_id=tool_id(PROMPT_PREFIX + prompt.name),
+        server=server,
+        name=prompt.title or prompt.name,
+        version=version,
+        compat_tier=MCP_PROMPT,
+        description=prompt.description,
+        input_schema={"type": "object", "properties": properties, "required": required},
+        extra=fields,
+        **asdict(traits),
+    )
+    return decode_tool(encode_tool(tool))
+
+
+def resources_descriptor(revision: str, server: str, version: str, traits: Traits) -> Tool:
+    """The resources are listed on demand. A new `revision` tells consumers to list them again."""
+    return Tool(
+        tool_id=RESOURCES,
+        server=server,
+        name=f"Resources of {server}",
+        version=version,
+        compat_tier=MCP_RESOURCES,
+        description="Read the resource with this URI. Without one, list them and their templates.",
+        input_schema={"type": "object", "properties": {"uri": {"type": "string"}}},
+        extra={"revision": revision},
+        **asdict(traits),
+    )
+
+
 def _as_object_schema(schema: Any) -> Any:
     """Arguments are always an object, so servers often leave that, or the whole schema, unsaid."""
     if schema is None:
@@ -103,15 +160,39 @@ _SHAPES: dict[str, Any] = {"annotations": _Annotations, "icons": list[_Icon], "_
 _NOT_COPIED = {"execution", "name", "title", "description", "inputSchema", "outputSchema"}
 
 
-def to_definition(tool: Tool, name: str, title: str) -> JsonObject:
-    """The entry for `tool` in a host's list, valid in every revision."""
-    definition: JsonObject = {"name": name, "title": title, "inputSchema": tool.input_schema}
+class _Listed(msgspec.Struct, rename="camel"):
+    name: str
+    title: str | None = None
+    description: str | None = None
+    mime_type: str | None = None
+    size: int | None = None
+    annotations: JsonObject | None = None
+    icons: list[_Icon] | None = None
+    arguments: list[_Argument] | None = None
+    meta: JsonObject | None = msgspec.field(default=None, name="_meta")
+
+
+def is_listable(entry: object, key: str) -> bool:
+    """Whether a prompt, resource or template is well-formed, with text under `key`."""
+    return (
+        isinstance(entry, dict) and isinstance(entry.get(key), str) and _has_shape(entry, _Listed)
+    )
+
+
+def to_definition(
+    tool: Tool, name: str, title: str, *, modern: bool = False, verbatim: bool = False
+) -> JsonObject:
+    """The entry for `tool` in a host's list. Unless `verbatim`, its schemas suit every host."""
+    inputs = tool.input_schema if verbatim else schemas.without_root_choice(tool.input_schema)
+    definition: JsonObject = {"name": name, "title": title, "inputSchema": inputs}
     if tool.description is not None:
         definition["description"] = tool.description
     # Hosts validate results against this schema, and refuse a tool whose dialect they lack.
-    schema = tool.output_schema
-    is_plain = schema and not tool.streaming and not object_schema_problem(schema)
-    if schema and is_plain and schema.get("$schema", _DIALECT) == _DIALECT:
+    schema = None if tool.streaming else tool.output_schema
+    if schema and not verbatim:
+        schema = schemas.in_current_dialect(schema)
+    is_sound = schema and isinstance(schema.get("$schema", ""), str)
+    if schema and is_sound and (modern or not object_schema_problem(schema)):
         definition["outputSchema"] = schema
     for key, value in tool.extra.items():
         if key not in _NOT_COPIED and _has_shape(value, _SHAPES.get(key, Any)):

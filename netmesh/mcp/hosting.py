@@ -2,103 +2,210 @@
 
 import asyncio
 import contextlib
+import functools
+import itertools
 import logging
-from collections.abc import AsyncIterator, Callable, Sequence
+import signal
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from pathlib import Path
 
 from netmesh.base.background import background
 from netmesh.base.errors import NetMeshError
+from netmesh.base.tasks import stop_tasks
 from netmesh.contracts.tool import JsonObject
-from netmesh.mcp.native_publisher import NativePublisher, NativeService
-from netmesh.mcp.process import describe_exit
-from netmesh.mcp.publisher import Change, Publisher, Service
-from netmesh.mcp.services_file import BrokenService
+from netmesh.mcp.call_log import CallLog, default_path
+from netmesh.mcp.provider.native_publisher import NativePublisher
+from netmesh.mcp.provider.publisher import OnEvent, Publisher
+from netmesh.mcp.provider.service import NativeService, Service
+from netmesh.mcp.services_file import BrokenService, load_services
+from netmesh.mcp.upstream.process import describe_exit
+from netmesh.mcp.upstream.supervisor import pause_after
 from netmesh.node.mesh import Mesh
 
 log = logging.getLogger(__name__)
 
 FIRST_SERVER_WAIT = 5.0
 """Seconds for which consumers are kept waiting while no server has started."""
+FINISH_TIME = 10.0
+"""Seconds that calls get to finish on a server that a reload changes or removes."""
+_SLOW_START = 3
+"""Steps of the pause that a server which has never started skips: it is not about to."""
+
+Entry = Service | NativeService | BrokenService
+
+
+def publisher_of(
+    mesh: Mesh, service: Service | NativeService, calls: CallLog, on_event: OnEvent
+) -> Publisher | NativePublisher:
+    if isinstance(service, NativeService):
+        return NativePublisher(mesh, service, calls)
+    return Publisher(mesh, service, calls, on_event)
+
+
+@contextlib.contextmanager
+def observed(
+    mesh: Mesh, report: Callable[[], list[JsonObject]], call_log: Path | None
+) -> Iterator[CallLog]:
+    """Keep a call log, and put the servers that `report` lists in the node's metrics."""
+    if mesh.metrics_address:
+        from netmesh.mcp.provider.health import server_metrics
+
+        mesh.metric_sources.append(functools.partial(server_metrics, report))
+    calls = CallLog(call_log)
+    try:
+        yield calls
+    finally:
+        calls.flush()
 
 
 class _Hosted:
-    """One entry: `starting`, `running`, `exited` or `failed`."""
-
-    def __init__(self, name: str, on_event: Callable[[JsonObject], None]) -> None:
-        self.row: JsonObject = {"name": name, "state": "starting", "tools": 0, "error": None}
+    def __init__(self, service: Entry, on_event: OnEvent) -> None:
+        self.service = service
+        self.task: asyncio.Task[None] | None = None
         self._on_event = on_event
+        self._publisher: Publisher | NativePublisher | None = None
+        self._state: str | None = "starting"
+        """None while the publisher knows better."""
+        self._error: str | None = None
+
+    @property
+    def is_over(self) -> bool:
+        return self._state in ("failed", "exited")
+
+    def row(self) -> JsonObject:
+        row = {"name": self.service.name, "state": self._state, "tools": 0, "restarts": 0}
+        if self._state is None and self._publisher:
+            return row | {"tools": len(self._publisher.shelf.ids())} | self._publisher.health()
+        return row | {"error": self._error}
 
     def fail(self, problem: str) -> None:
-        log.warning("the service %s is not published: %s", self.row["name"], problem)
-        self.row |= {"state": "failed", "tools": 0, "error": problem}
-        self._tell("service_failed", error=problem)
+        is_news = (self._state, self._error) != ("failed", problem)
+        self._state, self._error = "failed", problem
+        if is_news:
+            log.warning("the service %s is not published: %s", self.service.name, problem)
+            self._tell({"event": "service_failed", "error": problem})
 
-    async def run(self, publisher: Publisher | NativePublisher) -> None:
-        def note_change(change: Change) -> None:
-            self.row["tools"] = len(publisher.tools)
-            self._tell("tools_changed", **change._asdict())
-
-        try:
-            async with publisher.running(note_change) as server:
-                try:
-                    self.row |= {"state": "running", "tools": len(publisher.tools)}
-                    self._tell("service_started", tools=publisher.tools, skipped=publisher.skipped)
-                    status = await server.wait()
-                finally:
-                    publisher.withdraw()
-        except (NetMeshError, OSError) as error:
-            publisher.withdraw()
-            self.fail(str(error))
-            return
+    async def run(self, mesh: Mesh, service: Service | NativeService, calls: CallLog) -> None:
+        for failures in itertools.count(1):
+            self._publisher = publisher = publisher_of(mesh, service, calls, self._tell)
+            try:
+                status = await publisher.run(self._started)
+                break
+            except (NetMeshError, OSError) as error:
+                self.fail(str(error))
+            finally:
+                publisher.shelf.clear()
+            if isinstance(service, NativeService) or not service.restart:
+                return
+            await asyncio.sleep(pause_after(failures + _SLOW_START))
         ending = f"the MCP server {describe_exit(status)}"
-        log.warning("the service %s is withdrawn: %s", self.row["name"], ending)
-        self.row |= {"state": "exited", "tools": 0, "error": ending if status else None}
-        self._tell("server_exited", status=status)
+        log.warning("the service %s is withdrawn: %s", service.name, ending)
+        self._state, self._error = "exited", ending if status else None
+        self._tell({"event": "server_exited", "status": status})
 
-    def _tell(self, event: str, **details: object) -> None:
-        self._on_event({"event": event, "name": self.row["name"], **details})
+    async def retire(self) -> None:
+        if self._publisher:
+            self._publisher.shelf.retire()
+            give_up = asyncio.get_running_loop().time() + FINISH_TIME
+            while self._publisher.shelf.running and asyncio.get_running_loop().time() < give_up:
+                await asyncio.sleep(0.02)
+        await stop_tasks([self.task] if self.task else [])
+
+    def _started(self) -> None:
+        assert self._publisher
+        self._state, shelf = None, self._publisher.shelf
+        self._tell({"event": "service_started", **shelf.summary()})
+
+    def _tell(self, event: JsonObject) -> None:
+        self._on_event({"event": event["event"], "name": self.service.name} | event)
 
 
 class HostedServices:
-    def __init__(self, entries: list[_Hosted]) -> None:
-        self._entries = entries
+    _calls: CallLog
+
+    def __init__(self, mesh: Mesh, on_event: OnEvent) -> None:
+        self._mesh, self._on_event = mesh, on_event
+        self._entries: list[_Hosted] = []
+        self._group = asyncio.TaskGroup()
+        self._reload_wanted = asyncio.Event()
 
     def report(self) -> list[JsonObject]:
-        """Each entry's `name`, `state`, number of `tools` and `error`."""
-        return [dict(entry.row) for entry in self._entries]
+        """Each entry's `name`, `state`, numbers of `tools` and `restarts`, and `error`."""
+        return [entry.row() for entry in self._entries]
 
+    def reload(self) -> None:
+        """Read the file again, once any reload in progress is over."""
+        self._reload_wanted.set()
 
-def publisher_of(mesh: Mesh, service: Service | NativeService) -> Publisher | NativePublisher:
-    mesh.catalog.open_to(service.access)
-    if isinstance(service, NativeService):
-        return NativePublisher(mesh, service)
-    return Publisher(mesh, mesh.catalog, service)
+    def _start(self, entry: _Hosted) -> None:
+        if isinstance(service := entry.service, BrokenService):
+            entry.fail(service.problem)
+        else:
+            self._mesh.catalog.open_to(service.rules.audience(service.access))
+            entry.task = self._group.create_task(entry.run(self._mesh, service, self._calls))
+
+    async def _run(self, path: Path | None) -> None:
+        async with self._group:
+            for entry in self._entries:
+                self._start(entry)
+            self._group.create_task(self._open_catalog())
+            while path:
+                await self._reload_wanted.wait()
+                self._reload_wanted.clear()
+                try:
+                    await self._adopt(load_services(path))
+                except (NetMeshError, OSError) as error:
+                    log.warning("the services stay as they were: %s", error)
+                    self._on_event({"event": "reload_failed", "error": str(error)})
+
+    async def _open_catalog(self) -> None:
+        give_up = asyncio.get_running_loop().time() + FIRST_SERVER_WAIT
+        if any(entry.task for entry in self._entries):
+            while not all(entry.is_over for entry in self._entries):
+                if asyncio.get_running_loop().time() > give_up:
+                    break
+                await asyncio.sleep(0.05)
+            self._mesh.catalog.update()
+
+    async def _adopt(self, services: Sequence[Entry]) -> None:
+        """An entry that is newly broken may be a slip in a running one, so nothing changes."""
+        known = [entry.service for entry in self._entries]
+        for service in services:
+            if isinstance(service, BrokenService) and service not in known:
+                raise NetMeshError(f"{service.name}: {service.problem}")
+        sound = {e.service.name: e for e in self._entries if not e.is_over}
+        kept = {s.name: e for s in services if (e := sound.get(s.name)) and e.service == s}
+        leaving = [entry for entry in self._entries if kept.get(entry.service.name) is not entry]
+        await asyncio.gather(*(entry.retire() for entry in leaving))
+        self._entries, coming = [*kept.values()], []
+        for service in services:
+            if isinstance(service, BrokenService) or service.name not in kept:
+                coming.append(_Hosted(service, self._on_event))
+        self._entries += coming
+        before, after = ({e.service.name for e in each} for each in (leaving, coming))
+        change = {"added": after - before, "removed": before - after, "restarted": before & after}
+        self._on_event({"event": "reloaded"} | {k: sorted(names) for k, names in change.items()})
+        for entry in coming:
+            self._start(entry)
 
 
 @contextlib.asynccontextmanager
 async def host_services(
     mesh: Mesh,
-    services: Sequence[Service | NativeService | BrokenService],
-    on_event: Callable[[JsonObject], None],
+    services: Sequence[Entry],
+    on_event: OnEvent,
+    *,
+    path: Path | None = None,
+    state_dir: Path | None = None,
 ) -> AsyncIterator[HostedServices]:
-    """Start the servers without waiting for any. Leaving the block stops them all."""
-    entries = [_Hosted(service.name, on_event) for service in services]
-    sound: dict[_Hosted, Service | NativeService] = {}
-    for entry, service in zip(entries, services, strict=True):
-        if isinstance(service, BrokenService):
-            entry.fail(service.problem)
-        else:
-            sound[entry] = service
-    async with background(_run_all(mesh, sound)):
-        yield HostedServices(entries)
+    """Start the servers without waiting for any. Leaving the block stops them all.
 
-
-async def _run_all(mesh: Mesh, services: dict[_Hosted, Service | NativeService]) -> None:
-    if not services:
-        return
-    async with asyncio.TaskGroup() as group:
-        runs = [
-            group.create_task(entry.run(publisher_of(mesh, service)))
-            for entry, service in services.items()
-        ]
-        await asyncio.wait(runs, timeout=FIRST_SERVER_WAIT)
-        mesh.catalog.update()
+    With the `path` that they were read from, SIGHUP reloads them. `state_dir` gets the call log.
+    """
+    hosted = HostedServices(mesh, on_event)
+    hosted._entries = [_Hosted(service, on_event) for service in services]
+    if path:
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, hosted.reload)
+    with observed(mesh, hosted.report, state_dir and default_path(state_dir)) as hosted._calls:
+        async with background(hosted._run(path)):
+            yield hosted

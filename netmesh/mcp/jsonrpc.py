@@ -28,6 +28,8 @@ class Code(IntEnum):
     METHOD_NOT_FOUND = -32601
     INVALID_PARAMS = -32602
     INTERNAL_ERROR = -32603
+    RESOURCE_NOT_FOUND = -32002
+    HEADER_MISMATCH = -32020
     UNSUPPORTED_VERSION = -32022
 
 
@@ -100,6 +102,10 @@ def notification(method: str, params: object = EMPTY) -> bytes:
 
 def response(request_id: RequestId, result: object) -> bytes:
     return _line({"jsonrpc": "2.0", "id": request_id, "result": result})
+
+
+def relayed(error: Failure) -> JsonRpcError:
+    return JsonRpcError(error.code, error.message, error.data)
 
 
 def failure(request_id: RequestId | None, error: JsonRpcError) -> bytes:

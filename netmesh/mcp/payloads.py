@@ -1,59 +1,110 @@
-"""What a call to a bridged tool carries across the mesh.
+"""What a call to a bridged capability carries across the mesh.
 
-The request is `{"arguments": {...}}`. The reply is an MCP tool result that belongs to neither era:
+The least request is `{"arguments": {...}}`. The reply is an MCP result that belongs to neither era:
 the provider removes what its server's era adds, and the consumer adds what its host's era needs.
 Each side parses what it receives, so neither can add fields or messages to the other's stdio.
+
+A request with a `ticket` invites the provider to call back on the same connection while the call
+runs, with the server's progress, log messages and questions. So a call that has none of those
+costs one round trip, and one that has them is still one call to cancel, time or drain.
 """
+
+import contextlib
 
 import msgspec
 from msgspec import Raw
 
 from netmesh.contracts.arguments import json_type
 from netmesh.mcp import jsonrpc, revisions
-from netmesh.mcp.jsonrpc import FIELDS, Fields, Malformed
+from netmesh.mcp.jsonrpc import FIELDS, Failure, Fields, Malformed
 
 _TRUE, _FALSE, _NO_CONTENT = Raw(b"true"), Raw(b"false"), Raw(b"[]")
-_COMPLETE = Raw(b'"complete"')
+_FAILED = b'{"isError":true'
+_INTRODUCED = {b'"audio"': "2025-03-26", b'"resource_link"': "2025-06-18"}
+
+CALLBACK_SERVICE = "netmesh.mcp.callback"
 
 
-class _Request(msgspec.Struct, gc=False):
+class Request(msgspec.Struct, gc=False, omit_defaults=True):
     arguments: Raw = jsonrpc.EMPTY
+    """For a prompt or resources, the parameters of `method`."""
+    method: str = ""
+    meta: Fields | None = None
+    ticket: int = 0
+    host: int = 0
+    """Tells apart the hosts behind one connection."""
+    progress: bool = False
+    level: str | None = None
+    capabilities: Raw = jsonrpc.EMPTY
 
 
-_REQUEST = msgspec.json.Decoder(_Request)
+class Note(msgspec.Struct, omit_defaults=True):
+    """A notification or a question of a server's."""
+
+    method: str
+    params: Fields = {}
+
+
+class Callback(msgspec.Struct, omit_defaults=True):
+    """Its reply has an answer under the key of each question."""
+
+    ticket: int
+    events: list[Note] = []
+    questions: dict[str, Note] = {}
+
+
+class Outcome(msgspec.Struct, omit_defaults=True):
+    """The reply about a prompt or resources, whose errors are not results."""
+
+    result: Fields | None = None
+    error: Failure | None = None
+
+
+CALLBACK = msgspec.json.Decoder(Callback)
+OUTCOME = msgspec.json.Decoder(Outcome)
+_REQUEST = msgspec.json.Decoder(Request)
+_BLOCKS = msgspec.json.Decoder(list[Fields])
 _encode = msgspec.json.Encoder().encode
 
 
-def encode_request(arguments: Fields) -> bytes:
-    return _encode({"arguments": arguments})
+def watch_service(server: str) -> str:
+    """A stream that takes a resource's URI, and sends an item at once and at each update."""
+    return f"watch/{server}"
 
 
-def decode_request(request: bytes) -> Raw:
-    """Return the arguments."""
-    arguments = jsonrpc.decode(request, _REQUEST).arguments
-    if json_type(arguments) != "object":
+def decode_request(data: bytes) -> Request:
+    request = jsonrpc.decode(data, _REQUEST)
+    if json_type(request.arguments) != "object":
         raise Malformed("the arguments are not an object", is_json=True)
-    return arguments
+    return request
 
 
-def encode_reply(result: Raw) -> bytes:
-    """Turn a server's result into a reply."""
-    fields = jsonrpc.decode(result, FIELDS)
-    if fields.pop("resultType", _COMPLETE) != _COMPLETE:
-        raise Malformed("it asks for more input, which the bridge does not relay", is_json=True)
-    meta = fields.pop("_meta", None)
-    if meta is not None and json_type(meta) == "object":
-        entries = jsonrpc.decode(meta, FIELDS)
-        entries.pop(revisions.SERVER_INFO, None)
-        if entries:
-            fields["_meta"] = Raw(_encode(entries))
-    return _encode(fields)
+def end_to_end(meta: Fields) -> Fields:
+    return {key: value for key, value in meta.items() if key not in revisions.PER_HOP}
+
+
+def without_era(fields: Fields) -> Fields:
+    """A server's result or notification, less what only its own client should see."""
+    fields.pop("resultType", None)
+    if (meta := fields.pop("_meta", None)) is None or json_type(meta) != "object":
+        return fields
+    if entries := end_to_end(jsonrpc.decode(meta, FIELDS)):
+        fields["_meta"] = Raw(_encode(entries))
+    return fields
+
+
+def encode_reply(result: Fields) -> bytes:
+    return _encode({"isError": _TRUE} | result if is_error(result) else result)
+
+
+def reports_failure(reply: bytes) -> bool:
+    """Judged without parsing: `encode_reply` and `Outcome` put the verdict first."""
+    return reply.startswith((_FAILED, b'{"error":'))
 
 
 def decode_reply(reply: bytes) -> Fields:
     """Return a result that has `content` and `isError`."""
-    fields = jsonrpc.decode(reply, FIELDS)
-    fields.pop("resultType", None)
+    fields = without_era(jsonrpc.decode(reply, FIELDS))
     if json_type(fields.setdefault("content", _NO_CONTENT)) != "array":
         raise Malformed("its content is not a list", is_json=True)
     if not is_error(fields):
@@ -77,9 +128,27 @@ def data_result(data: object) -> Fields:
     return text_result(text) | {"structuredContent": Raw(encoded)}
 
 
-def for_legacy_host(result: Fields) -> Fields:
-    """Legacy revisions allow only an object as structured content."""
+def for_legacy_host(result: Fields, revision: str = revisions.LEGACY[-1]) -> Fields:
+    """Legacy revisions allow only an object as structured content, and the oldest fewer blocks."""
     structured = result.get("structuredContent")
     if structured is not None and json_type(structured) != "object":
         result["structuredContent"] = Raw(_encode({"result": structured}))
+    if revision < _INTRODUCED[b'"resource_link"']:
+        with contextlib.suppress(Malformed):
+            if content := result.get("content"):
+                blocks = [_known_block(each, revision) for each in jsonrpc.decode(content, _BLOCKS)]
+                result["content"] = Raw(_encode(blocks))
+            if listed := result.get("messages"):
+                messages = jsonrpc.decode(listed, _BLOCKS)
+                for message in messages:
+                    block = jsonrpc.decode(message.get("content", jsonrpc.EMPTY), FIELDS)
+                    message["content"] = Raw(_encode(_known_block(block, revision)))
+                result["messages"] = Raw(_encode(messages))
     return result
+
+
+def _known_block(block: Fields, revision: str) -> object:
+    if revision >= _INTRODUCED.get(bytes(block.get("type", b"")), ""):
+        return block
+    summary = {key: value for key, value in block.items() if key != "data"}
+    return {"type": "text", "text": _encode(summary).decode()}

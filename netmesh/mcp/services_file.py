@@ -4,31 +4,40 @@ A fault in the file as a whole is an error. A fault in one entry breaks that ent
 widens who may call it. No message quotes an argument or the value of a variable.
 """
 
-import json
 import logging
 import os
 import re
-from collections import Counter
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from netmesh.base import ids, paths
+from netmesh.base.durations import parse_duration
 from netmesh.base.errors import UsageError
 from netmesh.base.secret_files import read_secret
 from netmesh.contracts.names import server_name
 from netmesh.contracts.tool import Traits
+from netmesh.mcp import host_file
 from netmesh.mcp.definitions import suggests_credentials
-from netmesh.mcp.native_publisher import NativeService
-from netmesh.mcp.process import Command
-from netmesh.mcp.publisher import Service
+from netmesh.mcp.host_file import Object, References
+from netmesh.mcp.provider.service import NativeService, Right, Rules, Service
+from netmesh.mcp.upstream.endpoint import Endpoint
+from netmesh.mcp.upstream.process import Command
 from netmesh.rpc.access import Access
 from netmesh.store.documents import Document
 
 log = logging.getLogger(__name__)
 
-_SECTION = "mcpServers"
-_KEYS = ("command", "python", "args", "env", "allow", "type", "disabled", "enabled")
+_URL = ("url", "serverUrl", "httpUrl")
+_INCLUDE = ("includeTools", "allowedTools", "enabledTools", "tools")
+_EXCLUDE = ("excludeTools", "disabledTools")
+_PROCESS = ("command", "args", "env", "envFile", "cwd")
+_KEYS = (
+    *(*_PROCESS, *_URL, "headers", "python", "type", "transport", "disabled", "enabled"),
+    *("allow", "rights", *_INCLUDE, *_EXCLUDE, "timeout", "toolTimeouts", "isolate", "restart"),
+)
+_SPELLINGS = {key.lower(): key for key in _KEYS}
+_HOSTS_OWN = ("alwaysAllow", "autoApprove", "description", "dev", "gallery", "version", "trust")
 _EXCLUDING = "exclude|disable|deny|denied|block|black|forbid|hid|ignore"
 _SELECTING = f"{_EXCLUDING}|include|enable|allow|white|only|filter"
 _TOOL_FILTER = re.compile(
@@ -39,14 +48,6 @@ _TOOL_FILTER = re.compile(
 class BrokenService(NamedTuple):
     name: str
     problem: str
-
-
-class _Object(dict[str, Any]):
-    """Remembers its repeated keys, of which JSON would silently keep the last."""
-
-    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
-        super().__init__(pairs)
-        self.repeated = [key for key, count in Counter(k for k, _ in pairs).items() if count > 1]
 
 
 def load_services(path: str | Path) -> list[Service | NativeService | BrokenService]:
@@ -68,34 +69,35 @@ def load_services(path: str | Path) -> list[Service | NativeService | BrokenServ
                 continue
             if keys.setdefault(name, key) != key:
                 raise UsageError(f"{key!r} would be published under the name of {keys[name]!r}")
-            services.append(_service(name, entry, exposure, path.absolute().parent))
+            services.append(_service(name, entry, exposure, path))
         except UsageError as error:
             services.append(BrokenService(name, str(error)))
     return services
 
 
-def _entries(document: Document) -> _Object:
-    try:
-        fields = json.loads(document.text, object_pairs_hook=_Object)
-    except json.JSONDecodeError as fault:
-        raise document.fault(fault.lineno, f"not valid JSON: {fault.msg}") from None
-    except (ValueError, RecursionError):
-        raise document.fault(1, "a number is too long or the nesting too deep") from None
-    entries = fields.get(_SECTION) if isinstance(fields, _Object) else None
-    if not isinstance(entries, _Object) or _SECTION in fields.repeated:
-        raise document.fault(1, f'expected one "{_SECTION}" object, with an entry for each server')
-    if "allow" in fields:
-        raise document.fault(1, '"allow" belongs inside the entry of each server')
-    return entries
+def _entries(document: Document) -> Object:
+    fields = host_file.parse(document)
+    if isinstance(fields, Object) and isinstance(fields.get("mcp"), Object):  # VS Code's settings.
+        fields = fields if "mcpServers" in fields else fields["mcp"]
+    if isinstance(fields, Object):
+        keys = [key for key in (*fields, *fields.repeated) if key in ("mcpServers", "servers")]
+        if "allow" in fields:
+            raise document.fault(1, '"allow" belongs inside the entry of each server')
+        if len(keys) == 1 and isinstance(entries := fields[keys[0]], Object):
+            return entries
+    raise document.fault(1, 'expected one "mcpServers" or "servers" object, with the servers in it')
+
+
+def _switch(entry: Object, key: str, default: bool) -> bool:
+    if not isinstance(value := entry.get(key, default), bool):
+        raise UsageError(f'"{key}" must be true or false')
+    return value
 
 
 def _is_disabled(entry: object) -> bool:
-    if not isinstance(entry, _Object):
+    if not isinstance(entry, Object):
         return False
-    for key in ("disabled", "enabled"):
-        if not isinstance(entry.get(key, False), bool):
-            raise UsageError(f'"{key}" must be true or false')
-    return entry.get("disabled") is True or entry.get("enabled") is False
+    return _switch(entry, "disabled", False) | (not _switch(entry, "enabled", True))
 
 
 def _check_unknown_key(name: str, key: str, value: object) -> None:
@@ -105,58 +107,129 @@ def _check_unknown_key(name: str, key: str, value: object) -> None:
         keeps_every_tool = [] if re.search(_EXCLUDING, letters) else ["*"]
         if value != keeps_every_tool:
             raise UsageError(
-                f"tool filters are not supported, and to ignore {key[:60]!r} would publish "
-                "every tool of the server"
+                f'{key[:60]!r} looks like a filter; write "includeTools" or "excludeTools"'
             )
-    elif close := get_close_matches(key.lower(), _KEYS, n=1, cutoff=0.75):
-        raise UsageError(f"unknown key {key!r}; did you mean {close[0]!r}?")
+    elif close := get_close_matches(key[:60].lower(), _SPELLINGS, n=1, cutoff=0.75):
+        raise UsageError(f"unknown key {key!r}; did you mean {_SPELLINGS[close[0]]!r}?")
     else:
         log.warning("%s: ignoring the key %r", name, key[:60])
 
 
-def _service(name: str, entry: object, exposure: str | None, home: Path) -> Service | NativeService:
-    if not isinstance(entry, _Object):
-        raise UsageError('its entry must be an object with a "command"')
+def _service(name: str, entry: object, exposure: str | None, file: Path) -> Service | NativeService:
+    if not isinstance(entry, Object):
+        raise UsageError('its entry must be an object with a "command" or a "url"')
     if entry.repeated:
         raise UsageError(f"its entry has the key {entry.repeated[0]!r} twice")
-    if "url" in entry or entry.get("type", "stdio") != "stdio":
-        raise UsageError('only stdio servers, which have a "command", can be published')
     for key, value in entry.items():
-        if key not in _KEYS:
+        if key not in _KEYS and key not in _HOSTS_OWN:
             _check_unknown_key(name, key, value)
+    access, rules = _access(entry.get("allow", [])), _rules(entry)
+    isolate, restart = _switch(entry, "isolate", False), _switch(entry, "restart", True)
     if "python" in entry:
-        if any(entry.get(key) for key in ("command", "args", "env")):
+        if isolate or any(entry.get(key) for key in (*_PROCESS, *_URL)):
             raise UsageError(
-                'a "python" entry runs inside the node, so it takes no "command", "args" or "env"'
+                'a "python" entry runs inside the node, so it takes no "command", "args" or "env", '
+                'and no "envFile", "cwd", "url" or "isolate"'
             )
         source = _word(entry["python"], '"python"')
-        return NativeService(name, source, home, _access(entry.get("allow", [])), Traits())
-    command = Command(_argv(entry), _env(entry.get("env")))
-    if exposure and any(command.env.values()):
-        raise UsageError(f'its "env" makes the file a secret, and {exposure}')
-    traits = Traits("credentialed" if suggests_credentials(command.env) else "unknown")
-    return Service(name, command, _access(entry.get("allow", [])), traits)
+        return NativeService(name, source, file.absolute().parent, access, Traits(), rules)
+    references = References(file)
+    server: Command | Endpoint
+    if _is_remote(entry):
+        url = next(_word(entry[key], f'"{key}"') for key in _URL if key in entry)
+        headers = _variables(entry, "headers", references, exposure)
+        lowered = {key.lower(): value.strip() for key, value in headers.items()}
+        server, names = Endpoint(references.expand(url).strip(), lowered), [*headers]
+    else:
+        server = _command(entry, references, exposure)
+        names = [*server.env]
+    traits = Traits("credentialed" if suggests_credentials(names) else "unknown")
+    return Service(name, server, access, traits, rules, isolate, restart)
 
 
-def _argv(entry: _Object) -> list[str]:
-    command, args = entry.get("command"), entry.get("args")
+def _is_remote(entry: Object) -> bool:
+    is_remote = any(key in entry for key in _URL)
+    kind = re.sub(
+        r"[-_]|streamable", "", str(entry.get("type", entry.get("transport", ""))).lower()
+    )
+    if kind == "sse":
+        raise UsageError("the HTTP+SSE transport is not supported; give its Streamable HTTP URL")
+    if kind not in (("", "http", "remote") if is_remote else ("", "stdio", "local")):
+        raise UsageError('"type" must be "stdio" with a "command", or "http" with a "url"')
+    if any(entry.get(key) for key in (_PROCESS if is_remote else ["headers"])):
+        raise UsageError('"url" and "headers" go together, and without the keys of a "command"')
+    return is_remote
+
+
+def _command(entry: Object, references: References, exposure: str | None) -> Command:
+    command, args, cwd = entry.get("command"), entry.get("args"), entry.get("cwd")
     if not isinstance(command, str) or not command.strip():
         raise UsageError('it needs a "command": the program to run, in quotes')
     if not isinstance(args, list | None):
         raise UsageError('"args" must be a list')
     program = str(paths.expand(command)) if command.startswith("~") else command
-    return [_word(program, '"command"'), *(_word(arg, 'each of "args"') for arg in args or ())]
+    words = [_word(program, '"command"'), *(_word(arg, 'each of "args"') for arg in args or ())]
+    env: dict[str, str] = {}
+    for each in _words(entry.get("envFile", []), '"envFile"'):
+        env |= host_file.read_env_file(references.path(each))
+    env |= _variables(entry, "env", references, exposure)
+    argv = [_word(references.expand(word), "an argument") for word in words]
+    return Command(argv, env, str(references.path(_word(cwd, '"cwd"'))) if cwd else None)
 
 
-def _env(env: object) -> dict[str, str]:
-    if not isinstance(env, _Object | None):
-        raise UsageError('"env" must be an object of names and values')
+def _variables(
+    entry: Object, key: str, references: References, exposure: str | None
+) -> dict[str, str]:
+    if not isinstance(given := entry.get(key), Object | None):
+        raise UsageError(f'"{key}" must be an object of names and values')
     variables = {}
-    for name, value in (env or {}).items():
+    for name, value in (given or {}).items():
         if not name or "=" in name:
-            raise UsageError('a name in "env" is empty or holds "="')
-        variables[_word(name, 'a name in "env"')] = _word(value, f"the variable {name!r}")
+            raise UsageError(f'a name in "{key}" is empty or holds "="')
+        if value is None:  # VS Code's way to leave one unset.
+            continue
+        what = f"the variable {name!r}"
+        text = _word(str(value).lower() if isinstance(value, bool | float) else value, what)
+        if exposure and host_file.has_literal_secret(text):
+            raise UsageError(f'its "{key}" makes the file a secret, and {exposure}')
+        variables[_word(name, f'a name in "{key}"')] = _word(references.expand(text), what)
     return variables
+
+
+def _rules(entry: Object) -> Rules:
+    includes = [_words(entry[key], f'"{key}"') for key in _INCLUDE if key in entry]
+    if len(includes) > 1:
+        raise UsageError('it has two lists of tools to include; keep "includeTools"')
+    exclude = tuple(word for key in _EXCLUDE for word in _words(entry.get(key, []), f'"{key}"'))
+    if not isinstance(rights := entry.get("rights", []), list):
+        raise UsageError('"rights" must be a list')
+    if not isinstance(timeouts := entry.get("toolTimeouts", {}), dict):
+        raise UsageError('"toolTimeouts" must be an object of patterns and durations')
+    return Rules(
+        includes[0] if includes else ("*",),
+        exclude,
+        tuple(map(_right, rights)),
+        parse_timeout(entry["timeout"], '"timeout"') if "timeout" in entry else None,
+        tuple((key, parse_timeout(each, '"toolTimeouts"')) for key, each in timeouts.items()),
+    )
+
+
+def _right(right: object) -> Right:
+    if not isinstance(right, Object) or right.keys() != {"allow", "tools"} or right.repeated:
+        raise UsageError('each of "rights" must be an object with "allow" and "tools"')
+    return Right(_access(right["allow"]), _words(right["tools"], '"tools"'))
+
+
+def parse_timeout(value: object, what: str) -> float:
+    """A bare number is seconds."""
+    if not (seconds := parse_duration(str(value), what)):
+        raise UsageError(f"{what} must be above zero")
+    return seconds
+
+
+def _words(value: object, what: str) -> tuple[str, ...]:
+    listed = value if isinstance(value, list) else [value]
+    return tuple(_word(each, f"each of {what}").strip() for each in listed)
 
 
 def _word(value: object, what: str) -> str:

@@ -47,7 +47,7 @@ def test_nothing_is_compiled_at_start(engine, image):
         import sys
         answer = []
         sys.addaudithook(lambda event, args: event == "compile" and answer.append(str(args[1])))
-        import uvloop, netmesh.cli.main, netmesh.cli.runner, netmesh.mcp.publisher
+        import uvloop, netmesh.cli.main, netmesh.cli.runner, netmesh.mcp.provider.publisher
         import netmesh.node.mesh, netmesh.node.monitor
         """,
     )

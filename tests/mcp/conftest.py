@@ -1,5 +1,6 @@
 import pytest
 
+from tests.mcp.rig import Rig
 from tests.support.mcp import Bridge
 
 
@@ -7,6 +8,12 @@ from tests.support.mcp import Bridge
 def bridge(tmp_path):
     with Bridge(tmp_path) as bridge:
         yield bridge
+
+
+@pytest.fixture
+async def rig(tmp_path):
+    async with Rig(tmp_path) as rig:
+        yield rig
 
 
 @pytest.fixture(scope="module")

@@ -90,7 +90,12 @@ def test_bad_arguments_are_named_and_nothing_runs(shared, host, cap):
         ("missing", {}, "no such tool", "did not run"),
         ("reject", {}, "error -32000: out of order", "may have run"),
         ("respond", {"result": 7}, "answer is unusable", "may have run"),
-        ("respond", {"result": {"resultType": "input_required"}}, "more input", "may have run"),
+        (
+            "respond",
+            {"result": {"resultType": "input_required"}},
+            "does not say what",
+            "may have run",
+        ),
         ("respond", {"result": {"content": "text"}}, "content is not a list", "The tool ran"),
         ("blob", {"size": 65 * 2**20}, "larger than 64 MiB", "may have run"),
     ],

@@ -41,7 +41,7 @@ def test_an_unsaid_input_schema_is_an_object(schema):
     ("key", "value"),
     [
         ("outputSchema", {"type": "array"}),
-        ("outputSchema", {"type": "object", "$schema": "http://json-schema.org/draft-07/schema#"}),
+        ("outputSchema", {"type": "object", "$schema": "http://json-schema.org/draft-04/schema#"}),
         ("annotations", {"readOnlyHint": "yes"}),
         ("icons", [{}]),
         ("execution", {"taskSupport": "optional"}),

@@ -23,7 +23,7 @@ def host(shared):
 
 
 def test_the_greeting_offers_tools_in_a_revision_that_both_know(host):
-    assert host.greeting["capabilities"] == {"tools": {"listChanged": True}}
+    assert host.greeting["capabilities"]["tools"] == {"listChanged": True}
     assert host.greeting["serverInfo"]["name"] == "net"
     for asked, agreed in (("2024-11-05", "2024-11-05"), ("2099-01-01", "2025-11-25")):
         assert (
@@ -55,7 +55,7 @@ def test_a_modern_request_needs_a_whole_envelope_of_a_known_revision(host):
         (b'{"id":"a"}', "a", -32600),
         (b'{"id":{},"method":"ping"}', None, -32600),
         (b'{"id":null,"method":"ping"}', None, -32600),
-        (b'{"id":"a","method":"resources/list"}', "a", -32601),
+        (b'{"id":"a","method":"tasks/list"}', "a", -32601),
         (b'{"id":"a","method":"tools/call"}', "a", -32602),
         (b'{"id":"a","method":"tools/call","params":{"name":"x","arguments":[]}}', "a", -32602),
     ],

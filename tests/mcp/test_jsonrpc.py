@@ -42,14 +42,14 @@ def test_a_request_that_could_hurt_a_server_is_refused(request_bytes):
 @given(json_values.objects, st.sampled_from(["\r", "\n", "\r\n"]))
 def test_a_payload_stays_one_value_on_one_line(arguments, space):
     sent = json.dumps({"name": "other", "arguments": arguments}, indent=space).encode()
-    line = jsonrpc.request(1, "m", {"arguments": payloads.decode_request(sent)})
+    line = jsonrpc.request(1, "m", {"arguments": payloads.decode_request(sent).arguments})
     assert len(line.splitlines()) == 1
     assert json.loads(line)["params"] == {"arguments": arguments}
 
 
 def test_numbers_keep_their_digits():
     numbers = b"[9007199254740993,0.1000000000000000000001,1e999]"
-    reply = payloads.encode_reply(Raw(b'{"structuredContent":%s}' % numbers))
+    reply = payloads.encode_reply({"structuredContent": Raw(numbers)})
     assert numbers in jsonrpc.response(1, payloads.decode_reply(reply))
 
 

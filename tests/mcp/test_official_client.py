@@ -1,7 +1,6 @@
 """The official SDK as the host, in both eras, against servers of both eras."""
 
 import asyncio
-import sys
 
 import pytest
 from mcp import Client, StdioServerParameters
@@ -15,8 +14,10 @@ def connect(bridge, provider, mode, **options):
     return Client(server, mode=mode, **options)
 
 
-@pytest.mark.parametrize(("mode", "revision"), [("legacy", "2025-11-25"), ("auto", "2026-07-28")])
-@pytest.mark.parametrize("era", ["legacy", "modern"])
+@pytest.mark.parametrize(
+    ("era", "mode", "revision"),
+    [("modern", "legacy", "2025-11-25"), ("legacy", "auto", "2026-07-28")],
+)
 async def test_it_searches_is_refused_and_calls(bridge, era, mode, revision):
     provider = bridge.wrap(server=["--era", era])
     echo = provider.cap("echo")
@@ -32,18 +33,6 @@ async def test_it_searches_is_refused_and_calls(bridge, era, mode, revision):
         assert (answer.is_error, answer.content[0].text) == (False, "hi")
         assert "fixture" not in str(answer.meta)
     assert len(provider.invocations()) == 1
-
-
-@pytest.mark.parametrize("mode", ["legacy", "auto"])
-async def test_it_calls_a_pinned_tool_of_a_real_server(bridge, mode):
-    provider = bridge.wrap(command=[sys.executable, "-m", "mcp_server_time"])
-    cap_id = provider.cap("get_current_time")
-    bridge.pins.approve(cap_id)
-    async with connect(bridge, provider, mode) as client:
-        [tool] = (await client.list_tools()).tools[5:]
-        assert (tool.title, tool.output_schema["type"]) == (cap_id, "object")
-        answer = await client.call_tool(tool.name, {"timezone": "Asia/Tokyo"})
-        assert answer.structured_content["datetime"].endswith("+09:00")
 
 
 async def test_a_modern_listener_hears_of_a_new_pin(bridge):

@@ -1,6 +1,6 @@
 import json
 
-from netmesh.mcp.server_log import MAX_RECORD
+from netmesh.mcp.upstream.server_log import MAX_RECORD
 
 
 def server_messages(stderr):

@@ -2,15 +2,21 @@
 
 import asyncio
 import json
+from pathlib import Path
 
 import pytest
+from hypothesis import given
 
-from netmesh import Access, Identity, Mesh, RpcError, UsageError
+from netmesh import Access, Identity, RpcError, UsageError
+from netmesh.mcp import host_file
 from netmesh.mcp.client import Client
 from netmesh.mcp.hosting import host_services
 from netmesh.mcp.services_file import BrokenService, load_services
 from netmesh.services.catalog_view import watch_catalogs
-from tests.support.mcp import SERVER, is_gone, read_lines
+from netmesh.store.documents import Document
+from tests.mcp.rig import fixture_server, node
+from tests.support import json_values
+from tests.support.mcp import is_gone, read_lines
 
 SECRET = "s3cret-value"
 GOOD = {"command": "server"}
@@ -55,7 +61,22 @@ def test_a_hosts_file_is_read_as_it_is_saved(load):
     [
         ("server", "must be an object"),
         ({}, 'needs a "command"'),
-        ({"url": "http://127.0.0.1:1"}, "only stdio"),
+        ({"url": "http://127.0.0.1:1", "type": "sse"}, "HTTP+SSE transport"),
+        ({"url": f"ftp://127.0.0.1/{SECRET}"}, "http:// or https://"),
+        ({"url": f"http://me:{SECRET}@127.0.0.1"}, "user or password"),
+        ({"url": "http://127.0.0.1", "headers": {"A": f"{SECRET}\r\nB: c"}}, "one line"),
+        ({"url": "http://127.0.0.1", "headers": {"Host": "other"}}, "the bridge sets"),
+        (GOOD | {"url": "http://127.0.0.1"}, "go together"),
+        (GOOD | {"env": {"A": "${input:key}"}}, "only an editor"),
+        (GOOD | {"env": {"A": "${env:NO_SUCH_VARIABLE}"}}, "is not set"),
+        (GOOD | {"envFile": "absent.env"}, "cannot read"),
+        (GOOD | {"timeout": "soon"}, "must be a duration"),
+        (GOOD | {"toolTimeouts": {"a": 0}}, "above zero"),
+        (GOOD | {"isolate": "yes"}, "true or false"),
+        (GOOD | {"isolated": True}, "did you mean 'isolate'"),
+        (GOOD | {"rights": [{"allow": "members"}]}, '"allow" and "tools"'),
+        (GOOD | {"includeTools": ["a"], "tools": ["b"]}, "two lists"),
+        (GOOD | {"excludeTools": {"a": True}}, "must be text"),
         (GOOD | {"args": SECRET}, "must be a list"),
         (GOOD | {"args": [SECRET + "\0"]}, "no program can be given"),
         (GOOD | {"env": [SECRET]}, "must be an object"),
@@ -71,14 +92,9 @@ def test_a_hosts_file_is_read_as_it_is_saved(load):
         (GOOD | {"enabled": "false"}, "true or false"),
         (GOOD | {"allow": ["laptop"]}, "entity_id that `net-mesh member ls` shows"),
         (GOOD | {"allow": ["a-laptop-with-a-long-name"]}, "entity_id that `net-mesh member ls`"),
-        (GOOD | {"allowedTools": []}, "tool filters are not supported"),
-        (GOOD | {"excludeTools": ["*"]}, "tool filters are not supported"),
         *(
-            (GOOD | {key: ["delete"]}, "tool filters are not supported")
-            for key in (
-                *("excludeTools", "includeTools", "disabledTools", "allowedTools", "enabled_tools"),
-                *("tools", "toolFilter", "tool-denylist", "blocklist", "exclude"),
-            )
+            (GOOD | {key: ["delete"]}, "looks like a filter")
+            for key in ("enabled_tools", "toolFilter", "tool-denylist", "blocklist", "exclude")
         ),
     ],
 )
@@ -101,7 +117,7 @@ def test_nothing_said_twice_is_guessed_at(load):
     [
         (f'{{"mcpServers":\n{SECRET}', "line 2: not valid JSON"),
         ("[]", "mcpServers"),
-        ('{"servers": {}}', "mcpServers"),
+        ('{"servers": {}, "mcpServers": {}}', "mcpServers"),
         ('{"mcpServers": {}, "allow": "members"}', "inside the entry"),
     ],
 )
@@ -111,18 +127,53 @@ def test_a_bad_file_is_an_error(load, text, cause):
     assert SECRET not in str(failure.value)
 
 
+VS_CODE = """// Servers for this workspace
+{
+  "inputs": [],
+  "servers": {
+    /* "old": {"command": "gone"}, */
+    "files": {
+      "type": "stdio",
+      "command": "npx",
+      "args": ["-y", "${workspaceFolder}${/}src", "a//b,]", "${NOT_SET}", "${NOT_SET:-x}",],
+      "cwd": "${workspaceFolder}",
+      "env": {"FROM": "${env:GIVEN}", "KEY": "${file:key}", "UNSET": null},
+      "envFile": "${workspaceFolder}/.env", // Not in git.
+    },
+    "web": {"type": "http", "url": "https://127.0.0.1/mcp", "headers": {"Authorization": "Bearer ${GIVEN}"}},
+  },
+}
+"""
+
+
+@pytest.mark.parametrize("text", [VS_CODE, f'{{"editor.tabSize": 2, "mcp": {VS_CODE}}}'])
+def test_an_editors_file_is_read_with_its_comments_and_references(text, tmp_path, monkeypatch):
+    monkeypatch.setenv("GIVEN", "given")
+    variables = '\ufeff# note\r\nexport A="b c"\r\nFROM=overridden\r\nD=e$f # why\r\n'
+    for name, content in ((".env", variables), ("key", f"{SECRET}\r\n")):
+        (tmp_path / name).write_bytes(content.encode())
+        (tmp_path / name).chmod(0o600)
+    (tmp_path / ".vscode").mkdir()
+    (file := tmp_path / ".vscode/mcp.json").write_text(text)
+    files, web = load_services(file)
+    assert files.command.argv == ["npx", "-y", f"{tmp_path}/src", "a//b,]", "${NOT_SET}", "x"]
+    assert files.command.env == {"A": "b c", "D": "e$f", "FROM": "given", "KEY": SECRET}
+    assert files.command.cwd == str(tmp_path)
+    assert web.command.headers == {"authorization": "Bearer given"}
+    (tmp_path / ".env").chmod(0o644)
+    assert "chmod 600" in load_services(file)[0].problem
+
+
+@given(json_values.values)
+def test_plain_json_is_never_taken_for_a_comment(value):
+    text = json.dumps({"a": value, "b": '/* // ", ] \\'}, indent=1)
+    assert host_file.parse(Document(Path("f"), text.encode(), UsageError)) == json.loads(text)
+
+
 def test_only_an_entry_with_variables_needs_a_private_file(load):
     secret, plain = load({"secret": GOOD | {"env": {"A": SECRET}}, "plain": GOOD}, mode=0o644)
     assert "chmod 600" in secret.problem
     assert plain.command.argv == ["server"]
-
-
-def fixture_server(*options, **more):
-    return {"command": SERVER[0], "args": [*SERVER[1:], *map(str, options)], **more}
-
-
-def node():
-    return Mesh(psk=bytes(32), bind="127.0.0.1:0")
 
 
 async def test_each_server_starts_fails_and_ends_on_its_own(load, tmp_path, caplog):
@@ -136,7 +187,7 @@ async def test_each_server_starts_fails_and_ends_on_its_own(load, tmp_path, capl
             "missing": {"command": str(tmp_path / "absent")},
             "crash": {"command": "false"},
             "picky": {"command": "sh", "args": ["-c", picky], "env": {"KEY": SECRET}},
-            "brief": fixture_server("--only", "leave", allow="members"),
+            "brief": fixture_server("--only", "leave", allow="members", restart=False),
             "open": fixture_server("--only", "mirror", "--pid-file", pids, allow="members"),
             "shut": fixture_server("--only", "mirror"),
         }

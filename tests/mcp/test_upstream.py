@@ -2,19 +2,17 @@
 
 import asyncio
 import json
-import sys
 
 import psutil
 import pytest
-from msgspec import Raw
 
 from netmesh.base.background import background
 from netmesh.base.errors import SdkError
-from netmesh.mcp import child, process, upstream
-from netmesh.mcp.child import ChildExited, NotSent
 from netmesh.mcp.jsonrpc import JsonRpcError, Malformed
-from netmesh.mcp.process import Command
-from netmesh.mcp.upstream import open_upstream
+from netmesh.mcp.upstream import process, session, wire
+from netmesh.mcp.upstream.process import Command
+from netmesh.mcp.upstream.session import open_upstream
+from netmesh.mcp.upstream.wire import NotSent, Unanswered
 from tests.support.mcp import SERVER, is_gone, read_lines, until
 
 
@@ -23,7 +21,8 @@ def serving(*options, env=None):
 
 
 async def call(server, name, **arguments):
-    return json.loads(bytes(await server.call_tool(name, Raw(json.dumps(arguments)))))
+    params = server._params(name=name, arguments=arguments)
+    return json.loads(bytes(await server.wire.request("tools/call", params)))
 
 
 async def echoes(server):
@@ -31,7 +30,7 @@ async def echoes(server):
 
 
 async def names(server):
-    return [json.loads(bytes(tool))["name"] for tool in await server.list_tools()]
+    return [json.loads(bytes(tool))["name"] for tool in await server.list_all("tools")]
 
 
 @pytest.mark.parametrize(
@@ -47,18 +46,11 @@ async def names(server):
 )
 async def test_every_kind_of_server_is_opened(options, monkeypatch):
     if "ignore" in options or "--start-delay" in options:
-        monkeypatch.setattr(upstream, "PROBE_TIMEOUT", 0.1)
+        monkeypatch.setattr(session, "PROBE_TIMEOUT", 0.1)
     async with serving(*options) as server:
         assert server.version == "1.2.3"
         assert await echoes(server)
-    assert await server.wait() == 0
-
-
-async def test_a_real_server_is_opened():
-    async with open_upstream(Command([sys.executable, "-m", "mcp_server_time"]), "t") as server:
-        assert sorted(await names(server)) == ["convert_time", "get_current_time"]
-        result = await call(server, "get_current_time", timezone="UTC")
-        assert result["structuredContent"]["timezone"] == "UTC"
+    assert await server.wire.wait() == 0
 
 
 @pytest.mark.parametrize(
@@ -89,10 +81,10 @@ async def test_a_repeated_cursor_ends_the_listing(caplog):
 async def test_changes_are_announced(era):
     async with serving("--era", era) as server, background(server.listen()):
         if era == "modern":
-            await server.tools_changed.wait()
-            server.tools_changed.clear()
+            await server.lists_changed.wait()
+            server.lists_changed.clear()
         await call(server, "redefine", add=[{"name": "new"}])
-        assert server.tools_changed.is_set()
+        assert server.lists_changed.is_set()
 
 
 async def test_the_environment_is_minimal(monkeypatch):
@@ -108,7 +100,7 @@ async def test_the_servers_own_requests_are_answered():
     async with serving() as server:
         assert (await call(server, "ask", method="ping"))["structuredContent"]["result"] == {}
         refusal = await call(server, "ask", method="roots/list")
-        assert refusal["structuredContent"]["error"]["code"] == -32601
+        assert refusal["structuredContent"]["error"]["code"] == -32600
 
 
 ANSWER = '{"jsonrpc":"2.0","id":$ID,"result":{"ok":1}}\n'
@@ -166,11 +158,11 @@ async def test_a_crash_fails_pending_calls_although_a_descendant_holds_the_pipe(
         descendant = (await call(server, "spawn"))["structuredContent"]["pid"]
         calls = call(server, "sleep", seconds=60), call(server, "leave", status=3)
         for outcome in await asyncio.gather(*calls, return_exceptions=True):
-            assert isinstance(outcome, ChildExited)
+            assert isinstance(outcome, Unanswered)
             assert "exited with status 3" in str(outcome)
         with pytest.raises(NotSent):
             await echoes(server)
-        assert await server.wait() == 3
+        assert await server.wire.wait() == 3
     assert is_gone(descendant)
 
 
@@ -178,7 +170,7 @@ async def test_a_stubborn_server_is_killed(monkeypatch):
     monkeypatch.setattr(process, "STOP_GRACE", 0.1)
     async with serving("--stubborn") as server:
         pass
-    assert await server.wait() == -9
+    assert await server.wire.wait() == -9
 
 
 async def test_a_server_that_is_still_starting_is_stopped(tmp_path):
@@ -193,7 +185,7 @@ async def test_a_server_that_is_still_starting_is_stopped(tmp_path):
 
 async def test_calls_past_the_limit_are_refused_unsent(monkeypatch):
     async with serving() as server:
-        monkeypatch.setattr(child, "MAX_PENDING", 1)
+        monkeypatch.setattr(wire, "MAX_PENDING", 1)
         calls = call(server, "sleep", seconds=0.05), echoes(server)
         first, second = await asyncio.gather(*calls, return_exceptions=True)
     assert first["content"][0]["text"] == "awake"

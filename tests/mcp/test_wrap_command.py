@@ -107,7 +107,7 @@ def test_inspecting_starts_nothing(bridge):
 
 @pytest.mark.parametrize(("status", "code"), [(0, 0), (9, 3)])
 def test_the_servers_exit_fails_pending_calls_and_ends_wrap(bridge, status, code):
-    provider = bridge.wrap()
+    provider = bridge.wrap(*(["--no-restart"] if status else []))
     for tool in ("sleep", "leave"):
         bridge.pins.approve(provider.cap(tool))
     host = bridge.serve(provider)

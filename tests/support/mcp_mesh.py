@@ -12,7 +12,7 @@ from netmesh.contracts.names import tool_id
 from netmesh.contracts.tool import MCP_BRIDGE, Tool
 from netmesh.mcp.client import Client
 from netmesh.mcp.consent import Consent
-from netmesh.mcp.toolbox import Toolbox
+from netmesh.mcp.front.toolbox import Toolbox
 from netmesh.services.catalog import Catalog, Offer
 from netmesh.services.catalog_view import watch_catalogs
 from netmesh.store.pins import PinStore

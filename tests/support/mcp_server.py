@@ -31,11 +31,14 @@ parser.add_argument("--generate", type=int, default=0, help="how many numbered t
 parser.add_argument("--page-size", type=int, default=10**9)
 parser.add_argument("--repeat-cursor", action="store_true")
 parser.add_argument("--stubborn", action="store_true", help="ignore SIGTERM and the end of input")
+parser.add_argument("--library", help="offer prompts, and resources that hold this text")
 options = parser.parse_args()
 
 output = threading.Lock()
 answers = {}
 listeners = []
+current = {}
+memory = [None]
 
 
 def append(path, entry):
@@ -122,14 +125,29 @@ def ask(request_id, method):
     return LATER
 
 
+def tell(_, notifications):
+    """Send these notifications, with the request's progress token in any progress."""
+    for method, params in notifications:
+        token = {"progressToken": current["_meta"]["progressToken"]} if "progress" in params else {}
+        send(method=method, params=params | token)
+    return data(current.get("_meta", {}))
+
+
+def remember(_, value=None):
+    """Keep a value, and return the one before and the process id."""
+    before, memory[0] = memory[0], value or memory[0]
+    return data({"value": before, "pid": os.getpid()})
+
+
 def environment(_):
     """Return the environment."""
     return data(dict(os.environ))
 
 
-def spawn(_):
+def spawn(_, detach=False):
     """Start a descendant that holds stdout open, and return its pid."""
-    return data({"pid": subprocess.Popen(["sleep", "600"], stdin=subprocess.DEVNULL).pid})
+    sleeper = subprocess.Popen(["sleep", "600"], stdin=subprocess.DEVNULL, start_new_session=detach)
+    return data({"pid": sleeper.pid})
 
 
 def redefine(_, add=(), remove=()):
@@ -153,7 +171,7 @@ TOOLS = {
     tool.__name__: tool
     for tool in (
         *(echo, mirror, respond, blob, sleep, reject, emit),
-        *(shout, ask, environment, spawn, redefine, leave),
+        *(tell, remember, shout, ask, environment, spawn, redefine, leave),
     )
 }
 MESSAGE = {"type": "object", "properties": {"message": {"type": "string"}}, "required": ["message"]}
@@ -189,20 +207,46 @@ def list_tools(cursor):
     return result
 
 
+def library(method, params):
+    own, said = options.library, {"type": "text", "text": options.library}
+    uris = ["note://shared", f"note://{own}"]
+    return {
+        "prompts/list": {
+            "prompts": [{"name": "open", "novel": 1}, {"name": "secret"}, {"name": 7}]
+        },
+        "prompts/get": {
+            "messages": [{"role": "user", "content": said}],
+            "name": params.get("name"),
+        },
+        "resources/list": {"resources": [*({"uri": uri, "name": own} for uri in uris), {"uri": 1}]},
+        "resources/templates/list": {
+            "resourceTemplates": [{"uriTemplate": own + "://{id}", "name": own}]
+        },
+        "resources/read": {"contents": [{"uri": params.get("uri"), "text": own}]},
+    }.get(method, {})
+
+
 def serve(request_id, method, params):
     modern = options.era == "modern"
     capabilities = {"tools": {"listChanged": True}}
+    if options.library:
+        capabilities |= {"prompts": {}, "resources": {"subscribe": True, "listChanged": True}}
     if modern and params.get("_meta", {}).get(PREFIX + "protocolVersion") != MODERN:
         error = {"code": -32022, "message": "modern only", "data": {"supported": [MODERN]}}
         send(id=request_id, error=error)
     elif method == "tools/call":
         name, arguments = params["name"], params.get("arguments", {})
+        current.clear()
+        current.update(params)
         append(options.record, {"tool": name, "arguments": arguments})
         result = TOOLS.get(name, echo)(request_id, **arguments)
         if result is not LATER:
             reply(request_id, result)
     elif method == "tools/list":
         reply(request_id, list_tools(params.get("cursor")))
+    elif options.library and method.startswith(("prompts/", "resources/")):
+        append(options.record, {"method": method, **params})
+        reply(request_id, library(method, params))
     elif method == "initialize":
         greeting = {"capabilities": capabilities, "serverInfo": INFO}
         reply(request_id, {"protocolVersion": params["protocolVersion"], **greeting})

@@ -104,6 +104,8 @@ COMMANDS = {
     "cap forget": "cap:forget",
     "cap announce": "cap_announce:announce",
     "mcp serve": "mcp_serve:serve",
+    "mcp config": "mcp_config:config",
+    "mcp calls": "mcp_calls:calls",
     "mcp pin approve": "mcp_pin:approve",
     "mcp pin reject": "mcp_pin:reject",
     "mcp pin list": "mcp_pin:list_pins",

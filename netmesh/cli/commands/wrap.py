@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from netmesh.base import ids
+from netmesh.base import ids, paths
 from netmesh.base.errors import SdkError, UsageError
 from netmesh.cli.invocation import Invocation
 from netmesh.cli.joined import plan_joined
@@ -18,8 +18,7 @@ from netmesh.cli.target import plan_service
 if TYPE_CHECKING:
     from netmesh.cli.runner import Session
     from netmesh.contracts.tool import Traits
-    from netmesh.mcp.native_publisher import NativePublisher, NativeService
-    from netmesh.mcp.publisher import Publisher, Service
+    from netmesh.mcp.provider.service import NativeService, Rules, Service
     from netmesh.rpc.access import Access
 
 
@@ -46,9 +45,42 @@ class ServerOptions(OptionGroup):
     substitutable: Annotated[
         bool, flag("--substitutable", "Declare that any provider of these tools would do.")
     ] = False
+    env_file: Annotated[
+        list[str] | None, option("--env-file", "PATH", "Set the variables of this private file.")
+    ] = None
+    include: Annotated[
+        list[str] | None, option("--include", "PATTERN", "Publish only the tools that match.")
+    ] = None
+    exclude: Annotated[
+        list[str] | None, option("--exclude", "PATTERN", "Do not publish the tools that match.")
+    ] = None
+    call_timeout: Annotated[
+        list[str] | None,
+        option("--call-timeout", "[PATTERN=]DURATION", "Cancel a call that takes longer."),
+    ] = None
+    call_log: Annotated[
+        str | None,
+        option(
+            "--call-log", "PATH", "Record calls here, or `off`. Default: where `mcp calls` looks."
+        ),
+    ] = None
+
+    def rules(self) -> "Rules":
+        from netmesh.mcp.provider.service import Rules
+        from netmesh.mcp.services_file import parse_timeout
+
+        parts = [text.rpartition("=") for text in self.call_timeout or ()]
+        limits = {pattern: parse_timeout(text, "--call-timeout") for pattern, _, text in parts}
+        include, exclude = tuple(self.include or ["*"]), tuple(self.exclude or ())
+        return Rules(include, exclude, (), limits.pop("", None), tuple(limits.items()))
 
     def variables(self) -> dict[str, str]:
-        return dict(map(_variable, self.env or ()))
+        variables: dict[str, str] = {}
+        for path in self.env_file or ():
+            from netmesh.mcp.host_file import read_env_file
+
+            variables |= read_env_file(paths.expand(path))
+        return variables | dict(map(_variable, self.env or ()))
 
 
 Listen = Annotated[bool, flag("--listen", "Start a first node instead of attaching to a peer.")]
@@ -62,20 +94,24 @@ def wrap(
     target: TargetOptions,
     metrics: MetricsOptions,
     listen: Listen = False,
+    isolate: Annotated[bool, flag("--isolate", "Run a server of its own for each caller.")] = False,
+    no_restart: Annotated[bool, flag("--no-restart", "Exit if the server fails.")] = False,
 ) -> object:
     """Publish the tools of a stdio MCP server on the mesh.
 
     Only this node's own identity, and those admitted by --allow or --allow-members, can find or
-    call them. The command runs until it is stopped or the server exits.
+    call them. The command runs until it is stopped or the server exits cleanly. A server that
+    fails is started again.
     """
     env = options.variables()
 
     def service(access: "Access", traits: "Traits") -> "Service":
         from netmesh.contracts.names import server_name
-        from netmesh.mcp.process import Command
-        from netmesh.mcp.publisher import Service
+        from netmesh.mcp.provider.service import Service
+        from netmesh.mcp.upstream.process import Command
 
-        return Service(server_name(name), Command(command, env), access, traits)
+        server, rules = Command(command, env), options.rules()
+        return Service(server_name(name), server, access, traits, rules, isolate, not no_restart)
 
     return _publish(invocation, name, service, options, target, metrics, listen)
 
@@ -103,10 +139,12 @@ def serve(
 
     def service(access: "Access", traits: "Traits") -> "NativeService":
         from netmesh.contracts.names import server_name
-        from netmesh.mcp.native_publisher import NativeService
+        from netmesh.mcp.provider.service import NativeService
 
         os.environ.update(options.variables())
-        return NativeService(server_name(label), source, Path.cwd(), access, traits)
+        return NativeService(
+            server_name(label), source, Path.cwd(), access, traits, options.rules()
+        )
 
     return _publish(invocation, label, service, options, target, metrics, listen)
 
@@ -130,10 +168,14 @@ def _publish(
         return plan
     from netmesh.cli.runner import run
     from netmesh.contracts.names import server_name
+    from netmesh.mcp.call_log import default_path
     from netmesh.rpc.access import Access
 
     access = Access.PUBLIC if options.allow_members else Access.allow(*allowed)
-    wrapped = _Wrapped(label, make_service(access, _traits(options, env)), allowed)
+    call_log: Path | None = default_path(joined.directory if joined else None)
+    if options.call_log is not None:
+        call_log = None if options.call_log.lower() == "off" else paths.expand(options.call_log)
+    wrapped = _Wrapped(label, make_service(access, _traits(options, env)), allowed, call_log)
     return run(
         invocation,
         plan,
@@ -167,31 +209,33 @@ class _Wrapped:
     label: str
     service: "Service | NativeService"
     allowed: list[int | bytes]
+    call_log: Path | None
 
 
 async def _serve(session: "Session", wrapped: _Wrapped, output: Output) -> None:
-    from netmesh.mcp.hosting import publisher_of
-    from netmesh.mcp.process import describe_exit
-    from netmesh.mcp.publisher import Change
+    from netmesh.mcp.hosting import observed, publisher_of
+    from netmesh.mcp.upstream.process import describe_exit
 
-    def report(change: Change) -> None:
-        output.event({"event": "tools_changed", **change._asdict()})
+    def started() -> None:
+        session.started()
+        output.event(_wrapped_event(session, wrapped, publisher.shelf.summary()))
+
+    def report() -> list[dict[str, object]]:
+        return [{"name": service.name} | publisher.health()]
 
     mesh, service = session.mesh, wrapped.service
-    publisher = publisher_of(mesh, service)
-    if session.peer:
-        mesh.attach(session.peer)
-    async with publisher.running(report) as server:
-        session.started()
-        output.event(_wrapped_event(session, wrapped, publisher))
-        status = await server.wait()
+    with observed(mesh, report, wrapped.call_log) as calls:
+        publisher = publisher_of(mesh, service, calls, output.event)
+        if session.peer:
+            mesh.attach(session.peer)
+        status = await publisher.run(started)
     output.event({"event": "server_exited", "status": status})
     if status != 0:
         raise SdkError(f"the MCP server {describe_exit(status)}")
 
 
 def _wrapped_event(
-    session: "Session", wrapped: _Wrapped, publisher: "Publisher | NativePublisher"
+    session: "Session", wrapped: _Wrapped, summary: dict[str, object]
 ) -> dict[str, object]:
     mesh, service = session.mesh, wrapped.service
     origins = (ids.origin_hash(one) if isinstance(one, bytes) else one for one in wrapped.allowed)
@@ -205,8 +249,7 @@ def _wrapped_event(
         },
         "name": wrapped.label,
         **({} if service.name == wrapped.label else {"service": service.name}),
-        "tools": publisher.tools,
-        "skipped": publisher.skipped,
+        **summary,
         "visibility": "members" if service.access.public else "owner_only",
         "scope": "mesh" if service.access.public else "same_root_identity",
         "allowed_origins": list(dict.fromkeys(origins)),

@@ -13,15 +13,15 @@ from pathlib import Path
 
 from netmesh.base import files
 from netmesh.base.errors import UsageError
-from netmesh.mcp.process import Command
+from netmesh.mcp.provider.service import NativeService, Service
+from netmesh.mcp.upstream.process import Command
 from netmesh.node.managed import ManagedMesh
-from netmesh.rpc.access import Access
 
 
 @contextlib.contextmanager
-def claim_name(mesh: ManagedMesh, name: str, command: Command, access: Access) -> Iterator[None]:
-    """Hold `name`, along with any replicas, or raise UsageError. A holder's death releases it."""
-    digest = _digest(mesh.identity.seed, command, access)
+def claim_name(mesh: ManagedMesh, service: Service | NativeService) -> Iterator[None]:
+    """Hold its name, along with any replicas, or raise UsageError. A holder's death releases it."""
+    name, digest = service.name, _digest(mesh.identity.seed, service)
     directory = mesh.state.path / "servers" / name
     with contextlib.ExitStack() as held:
         with files.lock(directory / "claiming"):
@@ -48,9 +48,17 @@ def _is_held(path: Path) -> bool:
         return True
 
 
-def _digest(secret: bytes, command: Command, access: Access) -> bytes:
+def _digest(secret: bytes, service: Service | NativeService) -> bytes:
     """Keyed, so that the file is no help in guessing an argument or a variable."""
+    if isinstance(service, NativeService):
+        command = Command([str(service.home), service.source])
+    elif isinstance(service.command, Command):
+        command = service.command
+    else:
+        command = Command([service.command.url], service.command.headers)
+    access = service.access
     allowed = sorted(map(repr, access.allowed))
     server = [list(command.argv), sorted(command.env.items()), access.public, allowed]
+    server += [command.cwd] if command.cwd else []
     message = b"netmesh server claim v1" + json.dumps(server).encode()
     return hmac.digest(secret, message, "sha256").hex().encode()

@@ -2,12 +2,19 @@
 
 import asyncio
 import contextlib
+import functools
+import itertools
 import os
 import signal
-from collections.abc import Mapping, Sequence
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 
 from netmesh.base.errors import SdkError
+from netmesh.mcp.upstream import warden
 
 INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
 STOP_GRACE = 0.5
@@ -24,35 +31,77 @@ class Command:
     argv: Sequence[str] = field(repr=False)
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Added to the few inherited variables. Arguments and values may be secrets."""
+    cwd: str | None = None
 
     def redact(self, text: str) -> str:
         """Hide the values of `env` in an error of the server's, which may quote a bad key."""
-        for value in sorted(self.env.values(), key=len, reverse=True):
-            if len(value) >= _SHORTEST_SECRET:
-                text = text.replace(value, "<hidden>")
-        return text
+        return hide(self.env.values(), text)
 
 
-async def spawn(
-    command: Command, stdin: int, stdout: int, stderr: int | None
-) -> asyncio.subprocess.Process:
+def hide(secrets: Iterable[str], text: str) -> str:
+    for value in sorted(secrets, key=len, reverse=True):
+        if len(value) >= _SHORTEST_SECRET:
+            text = text.replace(value, "<hidden>")
+    return text
+
+
+class _Warden:
+    """A process that outlives this one by just long enough to end its servers."""
+
+    def __init__(self) -> None:
+        self._mark = os.urandom(8).hex()
+        self._numbers = itertools.count()
+        reading, self._lifeline = os.pipe()
+        argv = [sys.executable, "-I", "-S", warden.__file__]
+        quiet = subprocess.DEVNULL
+        subprocess.run(
+            [*argv, self._mark], stdin=reading, stdout=quiet, start_new_session=True, check=True
+        )
+        os.close(reading)
+
+    def new_mark(self) -> str:
+        return f"{self._mark}.{next(self._numbers)}."
+
+    def note(self, group: int) -> None:
+        """A negative number takes a group off the list."""
+        with contextlib.suppress(BrokenPipeError):
+            os.write(self._lifeline, b"%d\n" % group)
+
+
+_warden = functools.cache(_Warden)
+
+
+class Family(NamedTuple):
+    process: asyncio.subprocess.Process
+    mark: str
+    """In the environment of every descendant, even one that leaves the process group."""
+
+
+async def spawn(command: Command, stdin: int, stdout: int, stderr: int | None) -> Family:
     """Start the server as the leader of its own process group."""
     env = {name: os.environ[name] for name in INHERITED if name in os.environ}
+    mark = _warden().new_mark()
+    if command.cwd and not Path(command.cwd).is_dir():
+        raise SdkError(f"cannot start {command.argv[0]!r}: {command.cwd} is not a directory")
     try:
-        return await asyncio.create_subprocess_exec(
+        process = await asyncio.create_subprocess_exec(
             *command.argv,
             stdin=stdin,
             stdout=stdout,
             stderr=stderr,
-            env=env | dict(command.env),
+            env=env | dict(command.env) | {warden.VARIABLE: mark},
+            cwd=command.cwd,
             start_new_session=True,
         )
     except OSError as error:
         raise SdkError(f"cannot start {command.argv[0]!r}: {error.strerror}") from None
+    _warden().note(process.pid)
+    return Family(process, mark)
 
 
-async def stop_group(process: asyncio.subprocess.Process, patience: float) -> None:
-    """Give the server `patience` seconds to exit by itself, then end its whole group."""
+async def stop_family(family: Family, patience: float) -> None:
+    """Give the server `patience` seconds to exit by itself, then end all that it started."""
+    process = family.process
     try:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(process.wait(), patience)
@@ -64,6 +113,8 @@ async def stop_group(process: asyncio.subprocess.Process, patience: float) -> No
                     await asyncio.sleep(0.02)
     finally:
         _signal_group(process, signal.SIGKILL)
+        warden.kill_marked(family.mark)
+        _warden().note(-process.pid)
     await process.wait()
 
 

@@ -3,7 +3,6 @@
 Whatever goes wrong in a tool becomes a result with `isError`, which the model gets to read.
 """
 
-import asyncio
 import logging
 import shlex
 from collections.abc import Callable
@@ -15,8 +14,9 @@ from netmesh.base.cap_id import CapId
 from netmesh.base.errors import NetMeshError, UsageError
 from netmesh.contracts.arguments import argument_problem
 from netmesh.contracts.names import published_id
-from netmesh.contracts.tool import JsonObject, Tool
+from netmesh.contracts.tool import MCP_PROMPT, MCP_RESOURCES, JsonObject, Tool
 from netmesh.mcp import jsonrpc, meta_tools
+from netmesh.mcp.callbacks import Listener
 from netmesh.mcp.client import Client, description, search_row
 from netmesh.mcp.consent import Approval, Consent
 from netmesh.mcp.definitions import to_definition
@@ -28,43 +28,46 @@ from netmesh.store.pins import APPROVED
 
 log = logging.getLogger(__name__)
 
-PIN_POLL = 1.0
-"""Seconds between looks at the pin file, for the sake of notifications only."""
-_GATHER = 0.02
-"""Seconds for which changes gather, since a search brings one from every provider."""
 _PROBLEMS_SHOWN = 5
 _TEXT = msgspec.json.Decoder(str)
 
 
 class Toolbox:
-    def __init__(self, client: Client, consent: Consent) -> None:
+    def __init__(self, client: Client, consent: Consent, *, verbatim: bool = False) -> None:
+        self._verbatim = verbatim
         self._client = client
         self._view = client.view
         self._consent = consent
         self._pin_fault: str | None = None
 
-    async def definitions(self) -> list[JsonObject]:
-        if len(self._pinned_tools()) < len(self._pins()):
-            await self._view.settle(self._pinned_tools)
-        pinned = (to_definition(tool, name, cap_id) for name, cap_id, tool in self._pinned_tools())
+    async def definitions(self, *, modern: bool = False) -> list[JsonObject]:
+        if len(self._pinned()) < len(self._pins()):
+            await self._view.settle(self._pinned)
+        pinned = (
+            to_definition(tool, name, cap_id, modern=modern, verbatim=self._verbatim)
+            for name, cap_id, tool in self.pinned_tools()
+        )
         return [*META_TOOLS.values(), *pinned]
 
-    async def watch(self, on_change: Callable[[], None]) -> None:
-        """Report each change to `definitions`, whether a pin or a provider made it."""
-        listed = self._pinned_tools()
-        while True:
-            if await self._view.changed(PIN_POLL):
-                await asyncio.sleep(_GATHER)
-            if (current := self._pinned_tools()) != listed:
-                listed = current
-                on_change()
+    def pinned_tools(self) -> list[tuple[str, str, Tool]]:
+        """The name, id and descriptor of each, as far as they are known now."""
+        others = (MCP_PROMPT, MCP_RESOURCES)
+        return [each for each in self._pinned() if each[2].compat_tier not in others]
 
-    async def call(self, name: str, arguments: Fields) -> Fields:
+    def input_schema(self, name: str) -> JsonObject:
+        """Of a pinned tool, or else empty."""
+        pin = self._pins().get(name)
+        capability = self._view.held(pin.key) if pin and pin.key else None
+        return capability.tool.input_schema if capability else {}
+
+    async def call(self, name: str, arguments: Fields, listener: Listener | None = None) -> Fields:
         try:
             if name in META_TOOLS:
-                return await self._call_meta_tool(name, arguments)
+                return await self._call_meta_tool(name, arguments, listener)
             if pin := self._consent.pinned().get(name):
-                return await self._client.call(pin.target, arguments, self._require_consent)
+                return await self._client.call(
+                    pin.target, arguments, self._require_consent, listener
+                )
             raise UsageError(
                 f"there is no tool {name[:100]!r}, so nothing ran. If it was pinned, the pin is "
                 f"gone; {meta_tools.SEARCH} shows what is available."
@@ -72,7 +75,9 @@ class Toolbox:
         except (NetMeshError, OSError) as error:
             return text_result(str(error), error=True)
 
-    async def _call_meta_tool(self, name: str, arguments: Fields) -> Fields:
+    async def _call_meta_tool(
+        self, name: str, arguments: Fields, listener: Listener | None
+    ) -> Fields:
         _check_meta_arguments(name, arguments)
         if name == meta_tools.SEARCH:
             return await self._search(jsonrpc.decode(arguments["query"], _TEXT))
@@ -83,7 +88,7 @@ class Toolbox:
             cap_id = str(CapId.parse(cap_id))
         if name == meta_tools.INVOKE:
             inner = jsonrpc.decode(arguments.get("arguments", jsonrpc.EMPTY), jsonrpc.FIELDS)
-            return await self._client.call(cap_id, inner, self._require_consent)
+            return await self._client.call(cap_id, inner, self._require_consent, listener)
         if name == meta_tools.DESCRIBE:
             found = [await self._client.find(cap_id)]
             return data_result(self._with_consent(found, description)[0])
@@ -150,7 +155,7 @@ class Toolbox:
         allows = self._consent.allows
         return [describe(c) | {"requires_approval": not allows(c.key)} for c in capabilities]
 
-    def _pinned_tools(self) -> list[tuple[str, str, Tool]]:
+    def _pinned(self) -> list[tuple[str, str, Tool]]:
         self._consent.bind(self._view.peek)
         return [
             (name, pin.cap_id, capability.tool)

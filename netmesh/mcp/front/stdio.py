@@ -3,12 +3,11 @@
 import asyncio
 import contextlib
 
-from netmesh.base.background import background
 from netmesh.base.limits import MIB
 from netmesh.mcp.channel import LineChannel
-from netmesh.mcp.host import Host
-from netmesh.mcp.session import Session
-from netmesh.mcp.toolbox import Toolbox
+from netmesh.mcp.front.counter import Counter
+from netmesh.mcp.front.host import Host
+from netmesh.mcp.front.session import Session
 
 MAX_UNREAD = 64 * MIB
 """Bytes of answers that the host has yet to read, above which its requests wait."""
@@ -17,16 +16,28 @@ FINISH_TIMEOUT = 10.0
 FLUSH_TIMEOUT = 1.0
 
 
-async def serve_stdio(toolbox: Toolbox, stdin: int = 0, stdout: int = 1) -> None:
+class _Outlet:
+    def __init__(self, channel: LineChannel) -> None:
+        self._send = channel.send
+
+    def send(self, line: bytes) -> None:
+        self._send(line)
+
+    def finish(self, answer: bytes | None, code: int = 0) -> None:
+        if answer:
+            self._send(answer)
+
+
+async def serve_stdio(counter: Counter, stdin: int = 0, stdout: int = 1) -> None:
     """Return when the input has ended and its requests are answered."""
     ended = asyncio.Event()
     channel = LineChannel(
-        stdin, stdout, lambda line: session.receive(line), ended.set, pause_above=MAX_UNREAD
+        stdin, stdout, lambda line: session.receive(line, out), ended.set, pause_above=MAX_UNREAD
     )
-    host = Host(toolbox, channel.send)
-    session = Session(host.answer, channel.send)
+    host, out = Host(counter, channel.send), _Outlet(channel)
+    session = Session(host)
     try:
-        async with background(toolbox.watch(host.announce_tools_changed)):
+        async with counter.open():
             await ended.wait()
         host.end_subscriptions()
         # A script closes its output and reads on; a host that died has closed both ends.
@@ -37,6 +48,7 @@ async def serve_stdio(toolbox: Toolbox, stdin: int = 0, stdout: int = 1) -> None
         await session.close()
         await channel.flush()
     finally:
+        host.end_subscriptions()
         try:
             await session.close()
             with contextlib.suppress(TimeoutError):

@@ -5,65 +5,58 @@ import contextlib
 import importlib
 import logging
 import sys
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple, Self
 
 from netmesh.base import paths
 from netmesh.base.errors import SdkError, UsageError
 from netmesh.contracts.functions import functions_in
-from netmesh.contracts.tool import Tool, Traits
-from netmesh.mcp.name_claim import claim_name
-from netmesh.mcp.process import Command
-from netmesh.mcp.publisher import Change
+from netmesh.contracts.tool import JsonObject
+from netmesh.mcp.call_log import CallLog
+from netmesh.mcp.provider.name_claim import claim_name
+from netmesh.mcp.provider.service import NativeService
+from netmesh.mcp.provider.shelf import Item, Shelf
 from netmesh.node.managed import ManagedMesh
 from netmesh.node.mesh import Mesh
-from netmesh.rpc.access import Access
 
 log = logging.getLogger(__name__)
 
 
-class NativeService(NamedTuple):
-    name: str
-    source: str
-    """`MODULE`, `MODULE:OBJECT`, or either with a `.py` file for the module."""
-    home: Path
-    """Where the module is looked for first."""
-    access: Access
-    traits: Traits
-
-
 class NativePublisher:
-    def __init__(self, mesh: Mesh, service: NativeService) -> None:
-        self.skipped: list[str] = []
+    def __init__(self, mesh: Mesh, service: NativeService, calls: CallLog) -> None:
+        self.shelf = Shelf(mesh, service, calls)
         self._mesh = mesh
         self._service = service
-        self._published: list[Tool] = []
 
-    @property
-    def tools(self) -> list[str]:
-        return sorted(tool.tool_id for tool in self._published)
+    def health(self) -> JsonObject:
+        return {"state": "running", "restarts": 0, "error": None}
 
-    @contextlib.asynccontextmanager
-    async def running(self, on_change: Callable[[Change], None]) -> AsyncIterator[Self]:
-        mesh, (name, source, home, access, traits) = self._mesh, self._service
+    async def run(self, on_start: Callable[[], None]) -> int:
+        """Functions never exit."""
+        mesh, service = self._mesh, self._service
         with contextlib.ExitStack() as held:
             if isinstance(mesh, ManagedMesh):
-                held.enter_context(claim_name(mesh, name, Command([str(home), source], {}), access))
+                held.enter_context(claim_name(mesh, service))
             # An import can take longer than peers wait for a sign of life.
-            functions = functions_in(await mesh.workers.run(_load, source, home))
-            self._published = mesh.tool_desk.served.publish(functions, access, name, traits)
+            source = await mesh.workers.run(_load, service.source, service.home)
+            self.shelf.stock(self._items(source), {})
             if mesh.discovery:
                 await mesh.attachment.listed()
-            yield self
+            on_start()
+            return await asyncio.Future[int]()
 
-    async def wait(self) -> int:
-        """Functions never exit."""
-        return await asyncio.Future[int]()
+    def _items(self, source: object) -> list[Item]:
+        from netmesh.services.native import TypedHandler, describe
 
-    def withdraw(self) -> None:
-        self._mesh.tool_desk.served.withdraw(self._published)
+        name, items = self._service.name, dict[str, Item]()
+        for function in functions_in(source):
+            handler = TypedHandler(function, self._mesh.workers)
+            tool = describe(function, handler.signature, name, self._service.traits, None)
+            item = Item(tool.name, tool, handler.pour if tool.streaming else handler.answer)
+            if items.setdefault(tool.tool_id, item) is not item:
+                raise UsageError(f"{name} has two tools with the id {tool.tool_id!r}")
+        return list(items.values())
 
 
 def _load(source: str, home: Path) -> object:

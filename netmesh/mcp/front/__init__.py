@@ -1,0 +1,1 @@
+"""The MCP server that hosts talk to, over stdio or HTTP."""

@@ -1,0 +1,1 @@
+"""Publishing a server on the mesh: who may use what, supervision, and relaying calls."""
