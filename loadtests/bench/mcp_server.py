@@ -1,10 +1,11 @@
-"""A raw stdio MCP server: `mcp_server REPLY_SIZE TOOLS`. Every tool answers as the workload does.
+"""A raw stdio MCP server: `mcp_server REPLY_SIZE TOOLS DELAY_MS`. Tools answer as the workload does.
 
 It answers all that one read brings with one write, so that it is never the bottleneck.
 """
 
 import os
 import sys
+import threading
 from collections.abc import Callable
 from typing import Any
 
@@ -19,10 +20,10 @@ def tool_name(number: int) -> str:
     return f"tool_{number:05}"
 
 
-def command(reply_size: int, tools: int = 1) -> list[str]:
+def command(reply_size: int, tools: int = 1, delay_ms: int = 0) -> list[str]:
     # `wrap` gives its child a minimal environment, so the import path travels in the command.
     path = f"PYTHONPATH={os.environ['PYTHONPATH']}"
-    return ["env", path, sys.executable, "-m", __name__, str(reply_size), str(tools)]
+    return ["env", path, sys.executable, "-m", __name__, *map(str, (reply_size, tools, delay_ms))]
 
 
 def _describe(number: int) -> dict[str, Any]:
@@ -47,7 +48,12 @@ def _outcome(request: dict[str, Any], respond: Callable[[bytes], bytes], tools: 
     return {"error": {"code": -32601, "message": "method not found"}}
 
 
-def main(reply_size: int, tools: int) -> None:
+def _write(lines: bytes) -> None:
+    sys.stdout.buffer.write(lines)
+    sys.stdout.buffer.flush()
+
+
+def main(reply_size: int, tools: int, delay_ms: int) -> None:
     respond = Workload(1, reply_size=reply_size).responder()
     encoder, unread = msgspec.json.Encoder(), b""
     while chunk := os.read(0, 1 << 16):
@@ -57,8 +63,10 @@ def main(reply_size: int, tools: int) -> None:
             for request in map(msgspec.json.decode, lines)
             if "id" in request
         ]
-        sys.stdout.buffer.write(encoder.encode_lines(replies))
-        sys.stdout.buffer.flush()
+        if delay_ms:
+            threading.Timer(delay_ms / 1000, _write, [encoder.encode_lines(replies)]).start()
+        else:
+            _write(encoder.encode_lines(replies))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from netmesh.base.address import HostPort
 from netmesh.mcp.callbacks import Callbacks
 from netmesh.mcp.client import Client
 from netmesh.mcp.consent import Consent
-from netmesh.mcp.front.counter import Counter
+from netmesh.mcp.front.storefront import Storefront
 from netmesh.mcp.front.doorman import Doorman
 from netmesh.mcp.front.exchange import Trust
 from netmesh.mcp.front.http_server import serve_http
@@ -95,7 +95,7 @@ class Consumer:
     def __init__(self, rig, mesh, peer, view, pins, trust):
         self._rig, self.mesh, self.peer, self.view, self.pins = rig, mesh, peer, view, pins
         self.client = Client(view, None, Callbacks(mesh.gate))
-        self.counter = Counter(self.client, Consent(pins), trust)
+        self.storefront = Storefront(self.client, Consent(pins), trust)
 
     async def visible(self):
         return sorted(each.key.path for each in await self.view.search(""))
@@ -125,7 +125,7 @@ class Consumer:
             os.close(stdout)
             await reading
 
-        serving = asyncio.create_task(serve_stdio(self.counter, stdin, stdout))
+        serving = asyncio.create_task(serve_stdio(self.storefront, stdin, stdout))
         reading = asyncio.create_task(read())
         self._rig.push_async_callback(close)
         if not modern:
@@ -134,7 +134,7 @@ class Consumer:
 
     async def listen(self, hosts=(), origins=()):
         """The URL of an HTTP front."""
-        serving = serve_http(self.counter, HostPort("127.0.0.1", 0), Doorman(TOKEN, hosts, origins))
+        serving = serve_http(self.storefront, HostPort("127.0.0.1", 0), Doorman(TOKEN, hosts, origins))
         return f"http://{await self._rig.enter_async_context(serving)}/mcp"
 
 

@@ -46,7 +46,8 @@ async def test_a_new_tool_and_a_new_provider_are_visible_within_a_second(site):
     user = await agent(site)
     user.pins.approve("s/new")
     notices = []
-    async with background(user.toolbox.watch(lambda: notices.append(site.now()))):
+    user.storefront.watchers.add(lambda _: notices.append(site.now()))
+    async with user.storefront.open():
         assert await user.ids() == [f"{provider.node_id}/s/old"]
         await site.until(lambda: not connected(user, [provider]), within=4)
         began = site.now()

@@ -2,11 +2,21 @@
 
 import asyncio
 import json
+import ssl
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 import pytest
+from cryptography import x509
+from cryptography.hazmat.primitives import hashes
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from netmesh.contracts.names import pinned_names
+from netmesh.mcp import http
 from netmesh.mcp.front import http_server
 from netmesh.mcp.jsonrpc import JsonRpcError
 from netmesh.mcp.upstream.session import Upstream
@@ -109,8 +119,9 @@ async def test_bad_http_fails_alone_and_a_hang_up_cancels(rig, web):
             "authorization": f"Bearer {TOKEN}",
             "content-type": "application/json",
         }
+        own["content-length"] = length or len(body)
         lines = "".join(f"{k}: {v}\r\n" for k, v in (own | headers).items())
-        return f"POST /mcp HTTP/1.1\r\n{lines}content-length: {length or len(body)}\r\n\r\n{body}".encode()
+        return f"POST /mcp HTTP/1.1\r\n{lines}\r\n{body}".encode()
 
     body, routing = modern("tools/call", **invocation("s/sleep", seconds=600))
     for data, status in (
@@ -184,3 +195,42 @@ async def test_the_commands_give_a_host_all_that_it_needs(bridge):
     served.process.stdin.write(json.dumps(PING).encode() + b"\n")
     served.process.stdin.flush()
     assert served.next()["result"] == {}
+
+
+async def test_an_https_server_is_sent_nothing_until_its_certificate_is_trusted(rig, monkeypatch):
+    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
+    now, day = datetime.now(UTC), timedelta(days=1)
+    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
+    address = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
+    certificate = builder.add_extension(address, critical=False).sign(key, hashes.SHA256())
+    secret = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
+    (pem := rig.home / "tls.pem").write_bytes(certificate.public_bytes(Encoding.PEM) + secret)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(pem)
+    heard = []
+
+    async def redirect(reader, writer):
+        heard.append(await reader.readuntil(b"\r\n\r\n"))
+        writer.write(b"HTTP/1.1 307 Moved\r\nlocation: /elsewhere\r\nconnection: close\r\n\r\n")
+        writer.close()
+
+    await rig.publish({})
+    async with await asyncio.start_server(redirect, "127.0.0.1", 0, ssl=context) as server:
+        url = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}/mcp"
+        rig.write({"s": {"url": url, "headers": {"X-Key": TOKEN}, "restart": False}})
+        rig.hosted.reload()
+        assert "certificate" in (await rig.events.take(event="service_failed"))["error"]
+        assert heard == []
+        monkeypatch.setenv("SSL_CERT_FILE", str(pem))
+        rig.hosted.reload()
+        assert "307" in (await rig.events.take(event="service_failed"))["error"]
+    assert all(each.startswith(b"POST /mcp ") and TOKEN.encode() in each for each in heard)
+
+
+@settings(max_examples=30)
+@given(st.text())
+def test_any_text_survives_a_header(text):
+    value = http.to_header(text)
+    assert value.isascii()
+    assert value.isprintable()
+    assert http.from_header(value) == text

@@ -201,3 +201,12 @@ async def test_an_old_host_gets_its_batches_and_only_the_content_that_it_knows(r
     refusal, answer = host.messages[0]["batch"]
     audio, link = answer["result"]["content"]
     assert (refusal["error"]["code"], audio, json.loads(link["text"])) == (-32600, *blocks)
+
+
+def test_a_remote_description_cannot_move_the_cursor(bridge):
+    bridge.cli.write(
+        "tools.json", json.dumps([{"name": "t", "description": "a\x1b[2J\x9b\u202eb"}])
+    )
+    provider = bridge.wrap(server=["--only", "--define", "tools.json"])
+    search = ("cap", "search", "--output", "table", *bridge.flags("consumer", provider))
+    assert r"a\x1b[2J\x9b\u202eb" in bridge.cli.run(*search).out

@@ -140,7 +140,8 @@ VS_CODE = """// Servers for this workspace
       "env": {"FROM": "${env:GIVEN}", "KEY": "${file:key}", "UNSET": null},
       "envFile": "${workspaceFolder}/.env", // Not in git.
     },
-    "web": {"type": "http", "url": "https://127.0.0.1/mcp", "headers": {"Authorization": "Bearer ${GIVEN}"}},
+    "web": {"type": "http", "url": "https://127.0.0.1/mcp",
+            "headers": {"Authorization": "Bearer ${GIVEN}"}},
   },
 }
 """

@@ -12,7 +12,8 @@ from netmesh.contracts.names import tool_id
 from netmesh.contracts.tool import MCP_BRIDGE, Tool
 from netmesh.mcp.client import Client
 from netmesh.mcp.consent import Consent
-from netmesh.mcp.front.toolbox import Toolbox
+from netmesh.mcp.front.storefront import Storefront
+from netmesh.mcp.front.exchange import Trust
 from netmesh.services.catalog import Catalog, Offer
 from netmesh.services.catalog_view import watch_catalogs
 from netmesh.store.pins import PinStore
@@ -46,7 +47,9 @@ class Agent:
     def __init__(self, mesh, view, pins, allowed):
         self.mesh, self.view, self.pins = mesh, view, pins
         self.client = Client(view, mesh.identity.origin_hash)
-        self.toolbox = Toolbox(self.client, Consent(pins, map(CapId.parse, allowed)))
+        consent = Consent(pins, map(CapId.parse, allowed))
+        self.storefront = Storefront(self.client, consent, Trust())
+        self.toolbox = self.storefront.toolbox
 
     async def call(self, name, /, **arguments):
         """The text of the result."""

@@ -4,12 +4,12 @@ from loadtests.bench import comparison, report
 from loadtests.bench.comparison import Measure
 from loadtests.bench.report import Figure
 from loadtests.bench.trials import Bench, Contender, Trial
-from loadtests.bench.workload import Workload
+from loadtests.bench.workload import MB, Workload
 
 _MEASURES = [
     Measure("32 in flight", Workload(32), report.CALL_RATE, required=5),
     Measure("Round trip, p50", Workload(1), report.P50, required=1),
-    Measure("900 kB result, p50", Workload(1, reply_size=900_000), Figure("p50", "ms", 1e3)),
+    Measure("1 MB result, p50", Workload(1, reply_size=MB), Figure("p50", "ms", 1e3), required=0.2),
 ]
 
 _OURS = Contender("netmesh", "mcp_mesh", ours=True)

@@ -71,7 +71,7 @@ def serve(
     from netmesh.cli.consumer import open_client
     from netmesh.cli.runner import Session, run
     from netmesh.mcp.consent import Consent, Home
-    from netmesh.mcp.front.counter import Counter
+    from netmesh.mcp.front.storefront import Storefront
     from netmesh.mcp.front.exchange import Trust
     from netmesh.mcp.front.stdio import serve_stdio
     from netmesh.store.pins import PinStore
@@ -88,12 +88,12 @@ def serve(
 
     async def body(session: Session) -> None:
         async with open_client(session) as client:
-            counter = Counter(client, consent, trust, verbatim=verbatim_schemas)
+            storefront = Storefront(client, consent, trust, verbatim=verbatim_schemas)
             if web.http is None:
                 session.started()
-                await serve_stdio(counter)
+                await serve_stdio(storefront)
                 return
-            async with http_server.serve_http(counter, address, guard) as bound:
+            async with http_server.serve_http(storefront, address, guard) as bound:
                 session.started()
                 url = f"http://{bound}{doorman.PATH}"
                 invocation.output.event({"event": "listening", "url": url, "token_file": str(file)})

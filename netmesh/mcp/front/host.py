@@ -12,7 +12,7 @@ from msgspec import Raw
 from netmesh.base.errors import NetMeshError
 from netmesh.base.tasks import stop_tasks
 from netmesh.mcp import jsonrpc, payloads, revisions
-from netmesh.mcp.front.counter import Counter
+from netmesh.mcp.front.storefront import Storefront
 from netmesh.mcp.front.exchange import Exchange, Send
 from netmesh.mcp.front.questions import Requests
 from netmesh.mcp.jsonrpc import FIELDS, Code, Fields, JsonRpcError, Malformed, RequestId
@@ -60,13 +60,13 @@ _TEXT = msgspec.json.Decoder(str | None)
 
 
 class Host:
-    def __init__(self, counter: Counter, send: Send) -> None:
+    def __init__(self, storefront: Storefront, send: Send) -> None:
         """`send` takes what belongs to no request."""
         self.requests = Requests()
         self.revision = revisions.LEGACY[-1]
-        self._counter, self._send = counter, send
-        self._toolbox, self._library = counter.toolbox, counter.library
-        self._number = next(counter.host_numbers)
+        self._storefront, self._send = storefront, send
+        self._toolbox, self._library = storefront.toolbox, storefront.library
+        self._number = next(storefront.host_numbers)
         self._info = revisions.implementation("net")
         self._declared: Fields = {}
         self._level = "info"
@@ -82,7 +82,7 @@ class Host:
         except Malformed as error:
             raise JsonRpcError(Code.INVALID_PARAMS, f"bad parameters: {error}") from None
         declared, level = modern or (self._declared, self._level)
-        trust, asker = self._counter.trust, self.requests.ask
+        trust, asker = self._storefront.trust, self.requests.ask
         exchange = Exchange(self._number, trust, send, asker, meta, declared, level)
         try:
             if modern:
@@ -102,7 +102,7 @@ class Host:
 
     def end_subscriptions(self) -> None:
         self._closing.set()
-        self._counter.watchers.discard(self._announce)
+        self._storefront.watchers.discard(self._announce)
         while self._subscriptions:
             self._subscriptions.popitem()[1].cancel()
 
@@ -110,7 +110,7 @@ class Host:
         self._send(jsonrpc.notification(revisions.list_changed(kind)))
 
     def _initialize(self, params: Params) -> object:
-        self._counter.watchers.add(self._announce)
+        self._storefront.watchers.add(self._announce)
         self._declared, asked = params.capabilities or {}, params.protocol_version
         self.revision = asked if asked in revisions.LEGACY else revisions.LEGACY[-1]
         return {
@@ -125,7 +125,7 @@ class Host:
             case "initialize":
                 return self._initialize(params)
             case "tools/list":
-                self._counter.watchers.add(self._announce)
+                self._storefront.watchers.add(self._announce)
                 return {"tools": await self._toolbox.definitions()}
             case "logging/setLevel":
                 if params.level not in revisions.LEVELS:
@@ -152,7 +152,7 @@ class Host:
         self, request_id: RequestId, method: str, params: Params, exchange: Exchange
     ) -> Mapping[str, object]:
         if method in _MAY_ASK:
-            parking, subject = self._counter.parking, (method, params.name, params.uri)
+            parking, subject = self._storefront.parking, (method, params.name, params.uri)
             if params.request_state is not None:
                 answers = params.input_responses or {}
                 result = await parking.resume(exchange, subject, params.request_state, answers)
@@ -223,7 +223,7 @@ class Host:
             if f"{kind}ListChanged" in granted:
                 deliver(jsonrpc.notification(revisions.list_changed(kind), tag))
 
-        self._counter.watchers.add(announce)
+        self._storefront.watchers.add(announce)
         try:
             for uri in dict.fromkeys(uris):
                 with contextlib.suppress(NetMeshError):  # The acknowledgement leaves it out.
@@ -235,7 +235,7 @@ class Host:
                 send(line)
             await self._closing.wait()
         finally:
-            self._counter.watchers.discard(announce)
+            self._storefront.watchers.discard(announce)
             await stop_tasks(watching.values())
         return tag
 

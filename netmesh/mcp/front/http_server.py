@@ -17,7 +17,7 @@ from msgspec import UNSET
 from netmesh.base.address import HostPort
 from netmesh.base.listener import listen_tcp
 from netmesh.mcp import http, jsonrpc, revisions
-from netmesh.mcp.front.counter import Counter
+from netmesh.mcp.front.storefront import Storefront
 from netmesh.mcp.front.doorman import PATH, Doorman
 from netmesh.mcp.front.host import PARAMS, Host, Params
 from netmesh.mcp.front.http_reply import Reply
@@ -38,8 +38,8 @@ _KEPT_EVENTS = 64
 class _Visitor:
     """A legacy session. Events wait, the last few of them, while it has no stream."""
 
-    def __init__(self, counter: Counter) -> None:
-        self.session = Session(Host(counter, self._send))
+    def __init__(self, storefront: Storefront) -> None:
+        self.session = Session(Host(storefront, self._send))
         self._stream: Reply | None = None
         self._missed: deque[bytes] = deque(maxlen=_KEPT_EVENTS)
 
@@ -65,10 +65,10 @@ class _Visitor:
 
 
 class _Server:
-    def __init__(self, counter: Counter, doorman: Doorman) -> None:
-        self._counter, self._doorman = counter, doorman
+    def __init__(self, storefront: Storefront, doorman: Doorman) -> None:
+        self._storefront, self._doorman = storefront, doorman
         self._visitors: dict[str, _Visitor] = {}
-        self._stateless = Host(counter, lambda _: None)
+        self._stateless = Host(storefront, lambda _: None)
 
     async def close(self) -> None:
         self._stateless.end_subscriptions()
@@ -160,7 +160,7 @@ class _Server:
     async def _admit(self, reply: Reply, greeting: bytes) -> None:
         if len(self._visitors) >= MAX_SESSIONS:
             await self._visitors.pop(next(iter(self._visitors))).close()
-        visitor = self._visitors[key := secrets.token_urlsafe(24)] = _Visitor(self._counter)
+        visitor = self._visitors[key := secrets.token_urlsafe(24)] = _Visitor(self._storefront)
         reply.headers.append((http.SESSION, key))
         visitor.session.receive(greeting, reply)
 
@@ -191,7 +191,7 @@ class _Server:
         if key := http.NAMED_BY.get(message.method or ""):
             said[http.NAME] = getattr(params, key)
         if message.method == "tools/call" and any(map(http.is_mirror, headers)):
-            schema = self._counter.toolbox.input_schema(params.name or "")
+            schema = self._storefront.toolbox.input_schema(params.name or "")
             said |= http.mirrored(schema, params.arguments or {})
         return next((k for k, v in said.items() if http.from_header(headers.get(k)) != v), None)
 
@@ -219,12 +219,12 @@ def _peek(body: bytes) -> tuple[Message, Params]:
 
 @contextlib.asynccontextmanager
 async def serve_http(
-    counter: Counter, address: HostPort, doorman: Doorman
+    storefront: Storefront, address: HostPort, doorman: Doorman
 ) -> AsyncIterator[HostPort]:
     """Yield the bound address."""
-    server = _Server(counter, doorman)
+    server = _Server(storefront, doorman)
     listening = listen_tcp(address, server.attend, "the HTTP address", most=MAX_CONNECTIONS)
-    async with counter.open(), listening as bound:
+    async with storefront.open(), listening as bound:
         try:
             yield bound
         finally:

@@ -5,7 +5,7 @@ import contextlib
 
 from netmesh.base.limits import MIB
 from netmesh.mcp.channel import LineChannel
-from netmesh.mcp.front.counter import Counter
+from netmesh.mcp.front.storefront import Storefront
 from netmesh.mcp.front.host import Host
 from netmesh.mcp.front.session import Session
 
@@ -28,16 +28,16 @@ class _Outlet:
             self._send(answer)
 
 
-async def serve_stdio(counter: Counter, stdin: int = 0, stdout: int = 1) -> None:
+async def serve_stdio(storefront: Storefront, stdin: int = 0, stdout: int = 1) -> None:
     """Return when the input has ended and its requests are answered."""
     ended = asyncio.Event()
     channel = LineChannel(
         stdin, stdout, lambda line: session.receive(line, out), ended.set, pause_above=MAX_UNREAD
     )
-    host, out = Host(counter, channel.send), _Outlet(channel)
+    host, out = Host(storefront, channel.send), _Outlet(channel)
     session = Session(host)
     try:
-        async with counter.open():
+        async with storefront.open():
             await ended.wait()
         host.end_subscriptions()
         # A script closes its output and reads on; a host that died has closed both ends.

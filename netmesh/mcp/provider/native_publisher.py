@@ -51,7 +51,7 @@ class NativePublisher:
 
         name, items = self._service.name, dict[str, Item]()
         for function in functions_in(source):
-            handler = TypedHandler(function, self._mesh.workers)
+            handler = TypedHandler(function, self._mesh.workers, None)
             tool = describe(function, handler.signature, name, self._service.traits, None)
             item = Item(tool.name, tool, handler.pour if tool.streaming else handler.answer)
             if items.setdefault(tool.tool_id, item) is not item:

@@ -20,7 +20,7 @@ _GATHER = 0.02
 """Seconds for which changes gather, since a search brings one from every provider."""
 
 
-class Counter:
+class Storefront:
     def __init__(
         self, client: Client, consent: Consent, trust: Trust, *, verbatim: bool = False
     ) -> None:
