@@ -1,4 +1,4 @@
-"""A raw stdio MCP server: `mcp_server REPLY_SIZE TOOLS DELAY_MS`. Tools answer as the workload does.
+"""A raw stdio MCP server: `mcp_server REPLY_SIZE TOOLS DELAY_MS`. It answers as the workload does.
 
 It answers all that one read brings with one write, so that it is never the bottleneck.
 """

@@ -15,11 +15,11 @@ from netmesh.base.address import HostPort
 from netmesh.mcp.callbacks import Callbacks
 from netmesh.mcp.client import Client
 from netmesh.mcp.consent import Consent
-from netmesh.mcp.front.storefront import Storefront
 from netmesh.mcp.front.doorman import Doorman
 from netmesh.mcp.front.exchange import Trust
 from netmesh.mcp.front.http_server import serve_http
 from netmesh.mcp.front.stdio import serve_stdio
+from netmesh.mcp.front.storefront import Storefront
 from netmesh.mcp.hosting import host_services
 from netmesh.mcp.services_file import load_services
 from netmesh.services.catalog_view import watch_catalogs
@@ -134,7 +134,9 @@ class Consumer:
 
     async def listen(self, hosts=(), origins=()):
         """The URL of an HTTP front."""
-        serving = serve_http(self.storefront, HostPort("127.0.0.1", 0), Doorman(TOKEN, hosts, origins))
+        serving = serve_http(
+            self.storefront, HostPort("127.0.0.1", 0), Doorman(TOKEN, hosts, origins)
+        )
         return f"http://{await self._rig.enter_async_context(serving)}/mcp"
 
 

@@ -4,7 +4,6 @@ import asyncio
 
 import pytest
 
-from netmesh.base.background import background
 from netmesh.base.errors import ExitCode, NetMeshError
 from netmesh.rpc.errors import RpcError
 from netmesh.services import catalog_fetcher

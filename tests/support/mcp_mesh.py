@@ -12,8 +12,8 @@ from netmesh.contracts.names import tool_id
 from netmesh.contracts.tool import MCP_BRIDGE, Tool
 from netmesh.mcp.client import Client
 from netmesh.mcp.consent import Consent
-from netmesh.mcp.front.storefront import Storefront
 from netmesh.mcp.front.exchange import Trust
+from netmesh.mcp.front.storefront import Storefront
 from netmesh.services.catalog import Catalog, Offer
 from netmesh.services.catalog_view import watch_catalogs
 from netmesh.store.pins import PinStore

@@ -71,9 +71,9 @@ def serve(
     from netmesh.cli.consumer import open_client
     from netmesh.cli.runner import Session, run
     from netmesh.mcp.consent import Consent, Home
-    from netmesh.mcp.front.storefront import Storefront
     from netmesh.mcp.front.exchange import Trust
     from netmesh.mcp.front.stdio import serve_stdio
+    from netmesh.mcp.front.storefront import Storefront
     from netmesh.store.pins import PinStore
 
     pins = PinStore(Place.chosen(pin_store, paths.pin_store()).path)

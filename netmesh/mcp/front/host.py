@@ -12,9 +12,9 @@ from msgspec import Raw
 from netmesh.base.errors import NetMeshError
 from netmesh.base.tasks import stop_tasks
 from netmesh.mcp import jsonrpc, payloads, revisions
-from netmesh.mcp.front.storefront import Storefront
 from netmesh.mcp.front.exchange import Exchange, Send
 from netmesh.mcp.front.questions import Requests
+from netmesh.mcp.front.storefront import Storefront
 from netmesh.mcp.jsonrpc import FIELDS, Code, Fields, JsonRpcError, Malformed, RequestId
 from netmesh.mcp.meta_tools import INSTRUCTIONS
 

@@ -17,11 +17,11 @@ from msgspec import UNSET
 from netmesh.base.address import HostPort
 from netmesh.base.listener import listen_tcp
 from netmesh.mcp import http, jsonrpc, revisions
-from netmesh.mcp.front.storefront import Storefront
 from netmesh.mcp.front.doorman import PATH, Doorman
 from netmesh.mcp.front.host import PARAMS, Host, Params
 from netmesh.mcp.front.http_reply import Reply
 from netmesh.mcp.front.session import Session, refuse
+from netmesh.mcp.front.storefront import Storefront
 from netmesh.mcp.http import HttpStream
 from netmesh.mcp.jsonrpc import Code, Malformed, Message
 from netmesh.mcp.lines import MAX_LINE

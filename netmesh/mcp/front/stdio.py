@@ -5,9 +5,9 @@ import contextlib
 
 from netmesh.base.limits import MIB
 from netmesh.mcp.channel import LineChannel
-from netmesh.mcp.front.storefront import Storefront
 from netmesh.mcp.front.host import Host
 from netmesh.mcp.front.session import Session
+from netmesh.mcp.front.storefront import Storefront
 
 MAX_UNREAD = 64 * MIB
 """Bytes of answers that the host has yet to read, above which its requests wait."""
