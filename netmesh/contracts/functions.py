@@ -39,13 +39,17 @@ def tool(name: Any = None, **options: Any) -> Any:
 
     `name` defaults to the function's, and `description` to its docstring.
     """
-    if callable(name):
+    if callable(name) or isinstance(name, classmethod):
         return tool(**options)(name)
     tags = options.pop("tags", ())
     chosen = ToolOptions(name, tags=(tags,) if isinstance(tags, str) else tuple(tags), **options)
 
     def mark(function: F) -> F:
-        setattr(function, _MARK, chosen)
+        setattr(
+            function.__func__ if isinstance(function, staticmethod | classmethod) else function,
+            _MARK,
+            chosen,
+        )
         return function
 
     return mark

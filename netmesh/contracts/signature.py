@@ -8,6 +8,7 @@ from inspect import Parameter
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, RootModel, TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails, PydanticSerializationError
 
 from netmesh.base.errors import UsageError
 from netmesh.contracts.tool import JsonObject
@@ -31,7 +32,15 @@ class Signature:
 
     def __init__(self, function: Callable[..., Any], context: type | None = None) -> None:
         """A parameter of the type `context` is the provider's to fill, and no part of a request."""
-        self.streams = inspect.isasyncgenfunction(function) or inspect.isgeneratorfunction(function)
+        if not hasattr(function, "__name__"):
+            raise UsageError(
+                f"a {type(function).__name__} object cannot be a tool; give a function"
+            )
+        # A plain decorator hides a generator, but one that is async has used it up.
+        inner = inspect.unwrap(
+            function, stop=lambda f: _yields(f) or inspect.iscoroutinefunction(f)
+        )
+        self.streams = _yields(inner)
         try:
             hints = typing.get_type_hints(function, include_extras=True)
             returns = hints.pop("return", Any)
@@ -48,10 +57,18 @@ class Signature:
             reason = str(error).strip().partition("\n")[0].partition(" Set `arbitrary")[0]
             raise UsageError(f"{function.__name__} cannot be a tool: {reason}") from None
         self._check, self._dump = result.validator.validate_python, result.serializer.to_json
+        self._check_json = result.validator.validate_json
 
     def write(self, result: object) -> bytes:
         """Raises if the function broke its own contract."""
-        return self._dump(self._check(result), by_alias=True)
+        result = self._check(result)
+        try:
+            return self._dump(result, by_alias=True, warnings="error")
+        except PydanticSerializationError:
+            # An instance passes unseen, and one of its fields is of another type. Its JSON decides.
+            plain = self._dump(result, by_alias=False, round_trip=True, warnings=False)
+            self._check_json(plain, by_alias=False, by_name=True)
+            return self._dump(result, by_alias=True, warnings=False)
 
     def _reader(self, parameters: list[Parameter], hints: dict[str, Any]) -> TypeAdapter[Any]:
         for each in parameters:
@@ -78,11 +95,21 @@ class Signature:
 def faults_of(error: ValidationError) -> str:
     """Each faulty field and what is wrong with it. Values are left out, as they may be secrets."""
     faults = [
-        f"{'.'.join(map(str, each['loc']))[:200] or 'the whole'}: {each['msg']}"
+        f"{'.'.join(map(str, each['loc']))[:200] or 'the whole'}: {_reason(each)}"
         for each in error.errors(include_url=False, include_input=False)[:_FAULTS_SHOWN]
     ]
     more = error.error_count() - len(faults)
     return "; ".join(faults) + (f"; and {more} more" if more else "")
+
+
+def _reason(fault: ErrorDetails) -> str:
+    if fault["type"] == "union_tag_invalid":
+        return "{discriminator} should be one of {expected_tags}".format_map(fault["ctx"])
+    return fault["msg"]
+
+
+def _yields(function: object) -> bool:
+    return inspect.isasyncgenfunction(function) or inspect.isgeneratorfunction(function)
 
 
 def _is_model(hint: object) -> bool:

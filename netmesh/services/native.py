@@ -1,10 +1,12 @@
 """Python functions as tools: each is described in the catalogue, and checked before it runs."""
 
+import asyncio
 import contextlib
 import hashlib
 import inspect
 import sys
-from collections.abc import AsyncGenerator, Callable, Iterable
+import threading
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator
 from functools import partial, reduce
 from operator import or_
 from pathlib import PurePath
@@ -42,6 +44,7 @@ class TypedHandler:
         self._function = function
         self._workers = workers
         self._is_async = inspect.iscoroutinefunction(function)
+        self._is_async_generator = inspect.isasyncgenfunction(function)
 
     async def answer(self, request: bytes) -> bytes:
         arguments = self._arguments(request)
@@ -52,9 +55,11 @@ class TypedHandler:
         return self.signature.write(await result if inspect.isawaitable(result) else result)
 
     async def pour(self, stream: Stream) -> None:
-        items = self._function(**self._arguments(await anext(stream, b"")))
+        start = partial(self._function, **self._arguments(await anext(stream, b"")))
+        # A decorator's own code may block.
+        items = start() if self._is_async_generator else await self._workers.run(start)
         async with contextlib.aclosing(
-            items if inspect.isasyncgen(items) else self._off_the_loop(items)
+            items if inspect.isasyncgen(items) else _off_the_loop(iter(items), self._workers)
         ) as source:
             async for item in source:
                 await stream.send(self.signature.write(item))
@@ -68,9 +73,33 @@ class TypedHandler:
             arguments[name] = self._protection.caller()
         return arguments
 
-    async def _off_the_loop(self, items: Any) -> AsyncGenerator[Any, None]:
-        while (item := await self._workers.run(next, items, _END)) is not _END:
+
+async def _off_the_loop(items: Iterator[Any], workers: Workers) -> AsyncGenerator[Any, None]:
+    """All of a blocking generator runs on the workers, its `finally` blocks too."""
+    turn, is_over = threading.Lock(), False
+
+    def step() -> object:
+        with turn:
+            item = next(items, _END)
+        if is_over:
+            close()
+        return item
+
+    def close() -> None:
+        # A step that is still running cannot be interrupted, and closes when it ends.
+        if inspect.isgenerator(items) and turn.acquire(blocking=False):
+            try:
+                items.close()
+            finally:
+                turn.release()
+
+    try:
+        while (item := await workers.run(step)) is not _END:
             yield item
+    except (GeneratorExit, asyncio.CancelledError):
+        is_over = True
+        workers.run(close)
+        raise
 
 
 class NativeTools:

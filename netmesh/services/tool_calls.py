@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 from pydantic import TypeAdapter, ValidationError
-from pydantic_core import from_json, to_json
+from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from netmesh.base.errors import UsageError
 from netmesh.contracts.signature import faults_of
@@ -82,7 +82,10 @@ class Tools:
 
 
 def encode_arguments(arguments: object) -> bytes:
-    return b"{}" if arguments is None else to_json(arguments, by_alias=True)
+    try:
+        return b"{}" if arguments is None else to_json(arguments, by_alias=True)
+    except PydanticSerializationError as error:
+        raise UsageError(f"the arguments cannot be written as JSON: {error}") from None
 
 
 def _new_parser(kind: Any) -> Callable[[bytes], Any]:

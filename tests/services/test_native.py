@@ -1,11 +1,14 @@
 """Python functions as tools, through the SDK."""
 
 import asyncio
+import dataclasses
 import datetime
+import functools
+import queue
 import threading
 from collections.abc import AsyncIterator, Iterator
 from contextlib import aclosing
-from typing import Annotated
+from typing import Annotated, Literal
 
 import jsonschema_rs
 import pytest
@@ -122,6 +125,40 @@ def test_what_passes_the_check_fits_the_published_schema(a, b):
 
 
 @simulated
+async def test_a_wrong_tag_is_not_repeated(world):
+    class Cat(BaseModel):
+        kind: Literal["cat"]
+
+    class Dog(BaseModel):
+        kind: Literal["dog"]
+
+    async def feed(pet: Annotated[Cat | Dog, Field(discriminator="kind")]): ...
+
+    tools = await served(world, feed)
+    with pytest.raises(RpcError, match="pet: 'kind' should be one of 'cat', 'dog' "):
+        await tools.call("feed", {"pet": {"kind": "s3cret"}})
+    with pytest.raises(UsageError, match="cannot be written as JSON"):
+        await tools.call("feed", {"pet": Opaque()})
+
+
+def test_a_result_is_checked_inside_its_instances():
+    @dataclasses.dataclass
+    class Point:
+        at: tuple[int, int]
+
+    def locate() -> Point | Tree: ...
+
+    write, tree = Signature(locate).write, Tree.model_validate({"the-label": "a"})
+    assert write(Point([1, 2])) == b'{"at":[1,2]}'
+    tree.children = ()
+    assert write(tree) == b'{"the-label":"a","children":[]}'
+    tree.label = 1
+    for wrong in (tree, Point(("x", 1))):
+        with pytest.raises(ValueError, match="validation error"):
+            write(wrong)
+
+
+@simulated
 async def test_a_failing_handler_tells_the_caller_nothing(world):
     async def explode() -> None:
         Tree.model_validate({"s3cret": 1})
@@ -195,6 +232,52 @@ async def test_blocking_functions_leave_the_loop_free():
         assert [each async for each in mesh.stream("letters", {"word": "ab"})] == ["a", "b"]
 
 
+async def test_a_plain_decorator_hides_no_kind_of_function():
+    def logged(function):
+        return functools.wraps(function)(lambda **named: function(**named))
+
+    def blocking(to: int) -> Iterator[int]:
+        yield from range(to)
+
+    async def waiting(to: int) -> AsyncIterator[int]:
+        yield to
+
+    async with Mesh(bind="127.0.0.1:0", psk=PSK) as mesh:
+        mesh.serve_tools([logged(each) for each in (add, blocking, waiting)])
+        tools = mesh.tools(await mesh.connect(mesh.contact))
+        assert await tools.call("add", {"a": 1}) == 2
+        assert [each async for each in tools.stream("blocking", {"to": 2})] == [0, 1]
+        assert [each async for each in tools.stream("waiting", {"to": 2})] == [2]
+
+
+@pytest.mark.parametrize("is_mid_step", [False, True])
+async def test_a_blocking_generator_is_closed_off_the_loop(is_mid_step):
+    may_go_on, closers, kept = threading.Event(), queue.Queue(), []
+
+    def endless() -> Iterator[str]:
+        try:
+            while True:
+                yield "x" * 10_000
+                if is_mid_step:
+                    may_go_on.wait(60)
+        finally:
+            closers.put(threading.current_thread())
+
+    @functools.wraps(endless)
+    def never_collected():
+        kept.append(endless())
+        return kept[0]
+
+    async with Mesh(bind="127.0.0.1:0", psk=PSK) as mesh:
+        mesh.serve_tools([never_collected, add])
+        tools = mesh.tools(await mesh.connect(mesh.contact))
+        async with aclosing(tools.stream("endless")) as items:
+            await anext(items)
+        await tools.call("add", {"a": 1})
+        may_go_on.set()
+        assert await asyncio.to_thread(closers.get, timeout=60) is not threading.current_thread()
+
+
 def test_without_asyncio():
     with BlockingMesh(bind="127.0.0.1:0", psk=PSK) as provider, BlockingMesh(psk=PSK) as caller:
         provider.serve_tool(add, access=Access.PUBLIC)
@@ -265,6 +348,14 @@ def test_only_marked_members_are_found():
         @tool
         def hours() -> str: ...
 
+        @tool
+        @staticmethod
+        def address() -> str: ...
+
+        @tool
+        @classmethod
+        def brand(cls) -> str: ...
+
         def secret(self) -> str: ...
 
         @property
@@ -272,6 +363,8 @@ def test_only_marked_members_are_found():
             raise AssertionError
 
     shop = Shop()
-    assert functions_in(shop) == [shop.hours, shop.stock]
+    assert functions_in(shop) == [shop.address, shop.brand, shop.hours, shop.stock]
     with pytest.raises(UsageError, match="no function marked"):
         functions_in(Opaque())
+    with pytest.raises(UsageError, match="partial object cannot be a tool"):
+        Signature(functools.partial(add, 1))
