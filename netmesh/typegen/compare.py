@@ -4,6 +4,7 @@ import json
 from collections import deque
 from collections.abc import Iterator
 from enum import Flag
+from itertools import combinations
 from typing import NamedTuple
 
 from netmesh.contracts.tool import ContractError
@@ -16,6 +17,7 @@ from netmesh.typegen.shapes import (
     Shape,
     allows,
     covers,
+    is_free,
 )
 
 MAX_COMPARISONS = 200_000
@@ -48,14 +50,17 @@ _Findings = Iterator[Difference | _Pair]
 def compare(old: Shape, new: Shape, path: str = "") -> list[Difference]:
     """A change to a shared definition is reported once, at the shortest path to it."""
     try:
-        return _Comparison().run(_Pair(path, old, new))
+        return _Comparison(old).run(_Pair(path, old, new))
     except RecursionError:
         raise ContractError("its unions nest too deeply to compare") from None
 
 
 class _Comparison:
-    def __init__(self) -> None:
+    def __init__(self, root: Shape) -> None:
+        self._roots = set(root.options)
         self._effects: dict[tuple[Option, Option], Effect] = {}
+        self._reused: set[tuple[Option, Option]] = set()
+        self._overlaps: dict[Shape, bool] = {}
         self._steps = 0
 
     def run(self, first: _Pair) -> list[Difference]:
@@ -78,16 +83,23 @@ class _Comparison:
         self._spend(1)
         if not (covers(old.kind, new.kind) or covers(new.kind, old.kind)) or _apart(old, new):
             return Effect.BOTH
-        if (old, new) not in self._effects:
-            # A recursive type meets this pair again, and any difference shows on the way there.
-            effect = self._effects[old, new] = Effect.NONE
-            for difference in self.run(_Pair("", Shape([old]), Shape([new]))):
-                effect |= difference.effect
-            self._effects[old, new] = effect
-        return self._effects[old, new]
+        if (old, new) in self._effects:
+            self._reused.add((old, new))
+            return self._effects[old, new]
+        # A recursive type meets this pair again, and any difference shows on the way there.
+        effect = self._effects[old, new] = Effect.NONE
+        known = len(self._effects)
+        for difference in self.run(_Pair("", Shape([old]), Shape([new]))):
+            effect |= difference.effect
+        # What was concluded from this pair being alike does not hold.
+        while effect and (old, new) in self._reused and len(self._effects) > known:
+            self._effects.popitem()
+        self._effects[old, new] = effect
+        return effect
 
     def _shapes(self, path: str, old: Shape, new: Shape) -> _Findings:
         self._spend(1)
+        yield from self._one_of(path, old, new)
         before, after = ([o for o in s.options if o.kind != "null"] for s in (old, new))
         lost = [o for o in before if not _has(after, o.kind)]
         gained = [o for o in after if not _has(before, o.kind)]
@@ -102,9 +114,40 @@ class _Comparison:
         for kinds in (("object",), ("array",), ("string",), ("number", "integer"), ("boolean",)):
             olds, news = ([o for o in side if o.kind in kinds] for side in (before, after))
             if len(olds) == len(news) == 1:
-                yield from _options(path, olds[0], news[0])
+                yield from self._options(path, olds[0], news[0])
             elif olds and news:
                 yield from self._unions(path, olds, news)
+
+    def _options(self, path: str, old: Option, new: Option) -> _Findings:
+        # Without properties, a whole request has no arguments. Anything inside it is a map.
+        if is_free(old) and old not in self._roots:
+            for name, member in new.properties.items():
+                yield _Pair(f"{path}.{name}", ANY, member.shape)
+        yield from _options(path, old, new)
+
+    def _one_of(self, path: str, old: Shape, new: Shape) -> _Findings:
+        """Where members overlap, widening one of them narrows the whole, and the reverse."""
+        before, after = self._overlap(old), self._overlap(new)
+        if before != after:
+            detail = f"oneOf with overlapping members {'added' if after else 'removed'}"
+            yield Difference(path, detail, _effect(after, before))
+        elif before and not self._are_alike(old.rivals, new.rivals):
+            yield Difference(path, "oneOf with overlapping members changed", Effect.BOTH)
+
+    def _overlap(self, shape: Shape) -> bool:
+        if shape not in self._overlaps:
+            size = sum(1 + len(each.values or each.properties) for each in shape.rivals)
+            self._spend(len(shape.rivals) * size // 64)
+            self._overlaps[shape] = any(_may_share(*two) for two in combinations(shape.rivals, 2))
+        return self._overlaps[shape]
+
+    def _are_alike(self, olds: list[Option], news: list[Option]) -> bool:
+        left = list(news)
+        for old in olds:
+            if not (twin := next((new for new in left if not self._effect(old, new)), None)):
+                return False
+            left.remove(twin)
+        return not left
 
     def _unions(self, path: str, olds: list[Option], news: list[Option]) -> _Findings:
         lost = [o for o in olds if all(Effect.NARROWS in self._effect(o, n) for n in news)]
@@ -115,12 +158,12 @@ class _Comparison:
             if len(heirs) == 1 and sum(not _apart(other, heirs[0]) for other in olds) == 1:
                 lost.remove(old)
                 gained = [new for new in gained if new is not heirs[0]]
-                yield from _options(path, old, heirs[0])
+                yield from self._options(path, old, heirs[0])
         for new in gained[:]:
             sources = [old for old in olds if not _apart(old, new)]
             if len(sources) == 1 and sum(not _apart(sources[0], other) for other in news) == 1:
                 gained.remove(new)
-                yield from _options(path, sources[0], new)
+                yield from self._options(path, sources[0], new)
         if lost:
             yield Difference(path, f"union member(s) removed: {len(lost)}", Effect.NARROWS)
         if gained:
@@ -141,6 +184,22 @@ def _apart(old: Option, new: Option) -> bool:
             if all(len(tag) == 1 and len(tag[0] or ()) == 1 for tag in tags) and tags[0] != tags[1]:
                 return True
     return False
+
+
+def _may_share(one: Option, other: Option) -> bool:
+    """Whether a value that is made for one may fit the other too."""
+    if not (covers(one.kind, other.kind) or covers(other.kind, one.kind)) or _apart(one, other):
+        return False
+    if one.values and other.values:
+        return not set(one.values).isdisjoint(other.values)
+    ways = ((one, other), (other, one))
+    for first, second in ways:
+        if first.values is not None:
+            return any(allows(Shape([second]), value) for value in first.values)
+    return any(
+        all(name in first.properties for name, each in second.properties.items() if each.required)
+        for first, second in ways
+    )
 
 
 def _has(options: list[Option], kind: str) -> bool:
@@ -192,9 +251,13 @@ def _enums(path: str, old: Option, new: Option) -> _Findings:
             yield Difference(path, "enum added" if one is old else "enum removed", effect)
             continue
         kept = None if other.values is None else set(other.values)
-        odd = [v for v in values if not (allows(Shape([other]), v) if kept is None else v in kept)]
+        odd = [v for v in values if not (_surely_allows(other, v) if kept is None else v in kept)]
         if odd:
             yield Difference(path, f"enum value(s) {word}: {', '.join(map(_show, odd))}", effect)
+
+
+def _surely_allows(option: Option, value: object) -> bool:
+    return "format" not in option.rules and allows(Shape([option]), value)
 
 
 def _rules(path: str, old: Option, new: Option) -> _Findings:
@@ -224,6 +287,12 @@ def _tightness(option: Option, is_lower: bool) -> tuple[float, bool]:
     return max(bounds, default=(float("-inf"), False))
 
 
+def _is_closed(option: Option) -> bool:
+    """Whether it may refuse a property for its name."""
+    by_pattern = "patternProperties" in option.unchecked and option.items is not ANY
+    return option.items is NEVER or by_pattern or "unevaluatedProperties" in option.unchecked
+
+
 def _properties(path: str, old: Option, new: Option) -> _Findings:
     for name in dict.fromkeys((*old.properties, *new.properties)):
         at = f"{path}.{name}"
@@ -240,11 +309,11 @@ def _properties(path: str, old: Option, new: Option) -> _Findings:
         elif after:
             # Nobody sends what an open object does not name, so naming it narrows nothing.
             detail = "added (required)" if after.required else "added (optional)"
-            yield Difference(at, detail, _effect(after.required, old.items is NEVER))
+            yield Difference(at, detail, _effect(after.required, _is_closed(old)))
             if old.items not in (ANY, NEVER):
                 yield _Pair(at, old.items, after.shape)
         elif before:
-            yield Difference(at, "removed", _effect(new.items is NEVER, True))
+            yield Difference(at, "removed", _effect(_is_closed(new), True))
             if new.items not in (ANY, NEVER):
                 yield _Pair(at, before.shape, new.items)
     if old.items is not new.items and NEVER in (old.items, new.items):

@@ -76,7 +76,14 @@ class Document:
                 if isinstance(reference := schema.get("$ref"), str) and reference not in seen:
                     seen.add(reference)
                     parts.append(self.resolve(reference)[0])
-        data = msgspec.json.encode(parts, order="sorted")
+        return self._hash(parts)
+
+    @cached_property
+    def whole_digest(self) -> str:
+        return self._hash(self.root)
+
+    def _hash(self, value: object) -> str:
+        data = msgspec.json.encode(value, order="sorted")
         self.spend(len(data) // _BYTES_A_STEP)
         return hashlib.sha256(data).hexdigest()
 

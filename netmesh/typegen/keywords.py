@@ -4,6 +4,7 @@ A keyword whose value is malformed constrains nothing.
 """
 
 import math
+import re
 import sys
 from typing import Any
 
@@ -17,7 +18,8 @@ _RULES = {
     "string": ("minLength", "maxLength", "pattern", "format"),
     "array": ("minItems", "maxItems"),
 }
-_ALWAYS_UNCHECKED = ("not", "if", "then", "else", "$dynamicRef", "$recursiveRef")
+DYNAMIC_REFERENCES = ("$dynamicRef", "$recursiveRef")
+_ALWAYS_UNCHECKED = ("not", "if", "then", "else", *DYNAMIC_REFERENCES)
 _UNCHECKED = {
     "array": ("uniqueItems", "contains", "minContains", "maxContains", "unevaluatedItems"),
     "object": (
@@ -27,6 +29,14 @@ _UNCHECKED = {
 }
 _HARMLESS = (("uniqueItems", False), ("propertyNames", {"type": "string"}), ("minProperties", 0))
 _MAX_SIZE = 2**31
+_LOOK_AROUND = re.compile(r"\(\?<?[=!]")
+"""Even escaped, this makes datamodel-code-generator give a whole model a backtracking engine."""
+_NEIGHBOURS = {
+    "patternProperties": ("additionalProperties",),
+    "contains": ("minContains",),
+    "unevaluatedItems": ("prefixItems", "items", "additionalItems", "contains"),
+}
+"""Keywords that change what another one means."""
 
 ASSERTIONS = frozenset(
     ("type", "enum", "const", "items", "prefixItems", "properties", "required")
@@ -77,7 +87,8 @@ def rules(schemas: list[JsonObject], kind: str) -> tuple[dict[str, Any], Uncheck
     for schema in schemas:
         for keyword in (*_ALWAYS_UNCHECKED, *_UNCHECKED.get(kind, ())):
             if keyword in schema and (keyword, schema[keyword]) not in _HARMLESS:
-                unchecked.append((keyword, schema[keyword]))
+                said = [schema.get(each) for each in (keyword, *_NEIGHBOURS.get(keyword, ()))]
+                unchecked.append((keyword, said))
         for written in _RULES.get(kind, ()):
             if (found := _rule(schema, written, kind)) is None:
                 continue
@@ -92,7 +103,7 @@ def rules(schemas: list[JsonObject], kind: str) -> tuple[dict[str, Any], Uncheck
 
 def _is_checkable(keyword: str, rule: Any, kind: str) -> bool:
     if keyword == "pattern":
-        return matcher(rule) is not None
+        return not _LOOK_AROUND.search(rule) and matcher(rule) is not None
     return keyword != "multipleOf" or kind == "number" or isinstance(rule, int)
 
 

@@ -111,9 +111,10 @@ class _Schema:
             schema["description"] = member.description
         # Servers often declare a default, such as null, that their own schema refuses.
         if member.default and not member.required and allows(member.shape, member.default[0]):
-            # The library would write a date's default as text, which is not of the field's type.
-            is_plain = allows(member.shape, member.default[0], without=_formatted)
-            schema["default" if is_plain else "x-provider_default"] = member.default[0]
+            # The library would write a date as text and a tuple as a list, which are other types.
+            default = _whole_numbers(member.default[0])
+            is_plain = allows(member.shape, default, without=lambda o: _formatted(o) or o.positions)
+            schema["default" if is_plain else "x-provider_default"] = default
         return schema
 
     def _use(self, shape: Shape, hint: str, *, takes_rules: bool = False) -> JsonObject:
@@ -143,8 +144,7 @@ class _Schema:
         if name := self._contract.names.get(option):
             return [(_reference(name), False)]
         schema: JsonObject = {"type": option.kind}
-        if option.values is not None and option.kind == "number":
-            # Literal takes no floats.
+        if option.values is not None and not all(map(_is_literal, option.values)):
             return [(schema | {"minimum": v, "maximum": v}, True) for v in option.values]
         if option.values is not None:
             return [(schema | {"enum": option.values}, False)]
@@ -159,6 +159,21 @@ class _Schema:
         elif option.kind == "object":
             schema["additionalProperties"] = self._use(option.items, f"{hint}Value") or True
         return [(schema, bool(option.rules))]
+
+
+def _is_literal(value: object) -> bool:
+    """`Literal` takes no floats, and mypy reads no integer past 64 bits in it."""
+    return abs(value) < 2**63 if isinstance(value, int) else isinstance(value, str)
+
+
+def _whole_numbers(value: Any) -> Any:
+    """2.0 is an integer to a schema, but not to a type checker."""
+    if isinstance(value, list):
+        return [_whole_numbers(each) for each in value]
+    if isinstance(value, dict):
+        return {key: _whole_numbers(each) for key, each in value.items()}
+    is_whole = isinstance(value, float) and value.is_integer() and _is_literal(int(value))
+    return int(value) if is_whole else value
 
 
 def _reference(name: str) -> JsonObject:

@@ -13,7 +13,17 @@ from netmesh.contracts.tool import MAX_DEPTH, ContractError, JsonObject
 from netmesh.typegen import keywords
 from netmesh.typegen.document import Document
 from netmesh.typegen.keywords import listed, mapped
-from netmesh.typegen.shapes import ANY, NEVER, Option, Property, Shape, covers, kind_of, obeys
+from netmesh.typegen.shapes import (
+    ANY,
+    NEVER,
+    Option,
+    Property,
+    Shape,
+    covers,
+    is_free,
+    kind_of,
+    obeys,
+)
 
 MAX_MEMBERS = 500
 
@@ -40,6 +50,8 @@ class _Demands:
     unions: dict[int, tuple[list[Any], tuple[int, ...]]] = field(default_factory=dict)
     """Each with the schemas that led to it, none of which may turn up among its members."""
     seen: dict[int, JsonObject] = field(default_factory=dict)
+    is_exclusive: bool = False
+    """One of the unions, open or decided, is a `oneOf`."""
     is_impossible: bool = False
 
     def first(self, keyword: str) -> tuple[Any, ...]:
@@ -63,7 +75,11 @@ class _Reader:
             shape, demands, self._depth = self._waiting.popleft()
             if self._depth > MAX_DEPTH:
                 raise ContractError(f"nests deeper than {MAX_DEPTH} levels")
-            shape.options = _tidy(o for way in self._ways(demands) for o in self._options_of(way))
+            ways = [
+                (way, self._options_of(list(way.plain.values()))) for way in self._ways(demands)
+            ]
+            shape.options = _tidy(option for _, options in ways for option in options)
+            shape.rivals = [o for way, options in ways if way.is_exclusive for o in options]
             if sum(map(_width, shape.options)) > MAX_MEMBERS:
                 raise ContractError(f"has a union of more than {MAX_MEMBERS:,} members")
         return root
@@ -91,6 +107,7 @@ class _Reader:
             self._gather(demands, part, trail)
         for members in filter(None, (listed(schema, "anyOf"), listed(schema, "oneOf"))):
             demands.unions[id(members)] = members, trail
+        demands.is_exclusive |= len(listed(schema, "oneOf")) > 1
 
     def _demands(self, schemas: Iterable[Any]) -> _Demands:
         demands = _Demands()
@@ -117,7 +134,7 @@ class _Reader:
             return None, None
         return self._labels.get(id(schemas[0])), _text(schemas[0].get("description"))
 
-    def _ways(self, demands: _Demands) -> Iterator[list[JsonObject]]:
+    def _ways(self, demands: _Demands) -> Iterator[_Demands]:
         """Each way to take one member of every union."""
         stack = [demands]
         while stack:
@@ -125,12 +142,14 @@ class _Reader:
             if way.is_impossible:
                 continue
             if not way.unions:
-                yield list(way.plain.values())
+                yield way
                 continue
             (_, (members, trail)), *others = way.unions.items()
             for member in reversed(members):
                 self._document.spend(len(way.seen))
-                stack.append(_Demands(dict(way.plain), dict(others), dict(way.seen)))
+                stack.append(
+                    _Demands(dict(way.plain), dict(others), dict(way.seen), way.is_exclusive)
+                )
                 self._gather(stack[-1], member, trail)
 
     def _options_of(self, schemas: list[JsonObject]) -> list[Option]:
@@ -165,8 +184,12 @@ class _Reader:
             elif kind == "array":
                 unchecked += self._fill_array(option, schemas)
             for keyword, rule in unchecked:
-                option.unchecked.setdefault(keyword, []).append(self._document.digest(rule))
+                option.unchecked.setdefault(keyword, []).append(self._digest(keyword, rule))
             yield option
+
+    def _digest(self, keyword: str, rule: object) -> str:
+        may_lead_anywhere = keyword in keywords.DYNAMIC_REFERENCES
+        return self._document.whole_digest if may_lead_anywhere else self._document.digest(rule)
 
     def _fill_object(self, option: Option, schemas: list[JsonObject]) -> None:
         named = [mapped(schema, "properties") for schema in schemas]
@@ -232,7 +255,7 @@ def _text(value: object) -> str | None:
 def _tidy(options: Iterable[Option]) -> list[Option]:
     """Join the enums of each kind, and drop what an unconstrained option already allows."""
     distinct = list(dict.fromkeys(options))
-    free = {option.kind: option for option in reversed(distinct) if _is_free(option)}
+    free = {option.kind: option for option in reversed(distinct) if is_free(option)}
     kept: list[Option] = []
     enums: dict[str, dict[Any, None]] = {}
     for option in distinct:
@@ -244,9 +267,3 @@ def _tidy(options: Iterable[Option]) -> list[Option]:
             enums.setdefault(option.kind, {}).update(dict.fromkeys(option.values))
     kept += [Option(kind, list(values)) for kind, values in enums.items()]
     return sorted(kept, key=lambda option: option.kind == "null")
-
-
-def _is_free(option: Option) -> bool:
-    return option.items is ANY and not (
-        option.values or option.rules or option.properties or option.unchecked
-    )

@@ -6,6 +6,7 @@ recursive schema is a cyclic graph. A shape never allows less than its schema do
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from fractions import Fraction
 from functools import lru_cache
 from typing import Any
 
@@ -20,6 +21,8 @@ class Shape:
     label: str | None = None
     """The name of the definition that it came from."""
     description: str | None = None
+    rivals: list["Option"] = field(default_factory=list)
+    """The members of a `oneOf`, as written. Its schema refuses a value that fits two."""
 
 
 ANY = Shape()
@@ -62,6 +65,13 @@ class Option:
 
 
 ANY.options = [Option(kind) for kind in KINDS if kind != "integer"]
+
+
+def is_free(option: Option) -> bool:
+    """Whether it allows every value of its kind."""
+    return option.items is ANY and not (
+        option.values or option.rules or option.properties or option.unchecked
+    )
 
 
 def kind_of(value: object) -> str:
@@ -121,7 +131,7 @@ def obeys(rules: dict[str, Any], value: Any) -> bool:
             return False
         if (keyword in LOWER_BOUNDS and size < rule) or (keyword in UPPER_BOUNDS and size > rule):
             return False
-        if keyword == "multipleOf" and isinstance(rule, int) and value % rule:
+        if keyword == "multipleOf" and Fraction(str(value)) % Fraction(str(rule)):
             return False
         if keyword == "pattern" and not matcher(rule).isinstance_python(value):
             return False

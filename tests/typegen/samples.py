@@ -16,6 +16,7 @@ def mapping(values):
 
 
 NULL, TEXT, WHOLE = ({"type": kind} for kind in ("null", "string", "integer"))
+PAIR = {"type": "array", "prefixItems": [TEXT, WHOLE], "minItems": 2, "maxItems": 2}
 LINE = record("sku", sku="string", count=WHOLE | {"minimum": 1, "default": 1})
 ORDER = record(
     "id",
@@ -33,7 +34,7 @@ ORDER = record(
     stock=mapping(WHOLE | {"minimum": 0}),
     lines=array(ref("Line"), default=[]),
     first=ref("Line") | {"default": {"sku": "a"}},
-    pair={"type": "array", "prefixItems": [TEXT, WHOLE], "minItems": 2, "maxItems": 2},
+    pair=PAIR,
     pay={"oneOf": [record("card", card="string"), record("iban", iban="string")]},
     parent={"anyOf": [{"$ref": "#"}, NULL]},
     data=ref("Json"),
@@ -58,6 +59,18 @@ FEATURES = [
     descriptor("loose", {}, {"properties": {"a": TEXT}}),
     descriptor("closed", record() | {"additionalProperties": False}, False),
     descriptor("guarded", record(a=TEXT | {"pattern": "^(?!x)", "not": {"const": "y"}})),
+    descriptor(
+        "awkward",
+        record(
+            size=PAIR | {"default": ["a", 1]},
+            wholes=array(WHOLE, default=[2.0]),
+            huge={"enum": [1, 2**64]},
+            moment={"anyOf": [TEXT | {"format": "date-time"}, TEXT | {"format": "date"}]},
+            letters=TEXT | {"pattern": r"^\p{L}+$"},
+            bracket=TEXT | {"pattern": r"\(?=a"},
+            half={"enum": [0.3, 1.5], "multipleOf": 0.5},
+        ),
+    ),
     descriptor("scores", mapping(LINE)),
     descriptor("nested", {"type": "object"}, array({"$ref": "#"})),
 ]

@@ -132,6 +132,23 @@ def test_a_request_is_checked_when_it_is_made(bindings, wrong):
         bindings.shop_order.ShopOrderRequest(**{"id": "o1"} | wrong)
 
 
+@pytest.mark.parametrize("moment", ["2027-01-02", "2027-01-02T00:00:00Z"])
+def test_a_date_and_its_midnight_stay_apart(bindings, moment):
+    request = bindings.awkward.AwkwardRequest(moment=moment)
+    assert bindings._support.dump(request) == {"moment": moment}
+    assert bindings.awkward.AwkwardRequest(moment=request.moment) == request
+
+
+@pytest.mark.parametrize(
+    "wrong", [{"moment": "0"}, {"letters": "1"}, {"huge": 2**64 - 1}, {"half": 0.3}], ids=str
+)
+def test_awkward_rules_are_kept(bindings, wrong):
+    request = bindings.awkward.AwkwardRequest
+    assert request(letters="é", huge=2**64, half=1.5).wholes == [2]
+    with pytest.raises(ValidationError, match=next(iter(wrong))):
+        request(**wrong)
+
+
 def test_descriptions_and_formats_are_kept(bindings):
     fields = bindings.shop_order.ShopOrderRequest.model_fields
     assert fields["id"].description == "The order's id."
@@ -179,6 +196,7 @@ def test_python_passes_strict_mypy_and_a_strangers_text_stays_data(
     for source in folder.glob("*/models.py"):
         calls = [n.func for n in ast.walk(ast.parse(source.read_text())) if isinstance(n, ast.Call)]
         called = {getattr(each, "id", None) or each.attr for each in calls}
+        assert "regex_engine" not in source.read_text()
         assert called <= {"Field", "ConfigDict", "TypeAliasType", "cast", "model_rebuild"}
     words = {word: {word: [1]} for word in WORDS}
     request = package._support.parse(TypeAdapter(package.words.WordsRequest), words)

@@ -1,4 +1,5 @@
 import pytest
+from jsonschema_rs import Draft202012Validator
 
 from netmesh.typegen.diff import as_text, changes, report
 from tests.support.typegen import descriptor, record
@@ -72,6 +73,78 @@ def test_narrowing_breaks_an_input_and_widening_an_output(wide, narrow, path, de
 def test_properties(old, new, detail, for_input, for_output):
     assert found(old, new, "input") == [(".a", detail, for_input)]
     assert found(old, new, "output") == [(".a", detail, for_output)]
+
+
+def one_of(*members):
+    return {"oneOf": list(members)}
+
+
+def by_pattern(rest):
+    return {"patternProperties": {"^a": WHOLE, "^b": TEXT}, "additionalProperties": rest}
+
+
+A, B = record("a", a=TEXT), record("b", b=TEXT)
+SEALED = {"unevaluatedProperties": False}
+SOME = {"contains": WHOLE}
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "value"),
+    [
+        (union(WHOLE, NUMBER), one_of(WHOLE, NUMBER), 1),
+        (one_of(TEXT, WHOLE), one_of(TEXT, WHOLE, NUMBER), 1),
+        (one_of(NUMBER, WHOLE | {"minimum": 5}), one_of(NUMBER, WHOLE), 1),
+        (
+            record(a=TEXT, b=TEXT) | union({"required": ["a"]}, {"required": ["b"]}),
+            record(a=TEXT, b=TEXT) | one_of({"required": ["a"]}, {"required": ["b"]}),
+            {"a": "", "b": ""},
+        ),
+        (mapping(True), record(a=TEXT), {"a": 1}),
+        (record(a=TEXT) | SEALED, record() | SEALED, {"a": ""}),
+        (record(c=WHOLE) | by_pattern(False), record() | by_pattern(False), {"c": 1}),
+        (by_pattern(WHOLE), by_pattern(TEXT), {"c": 1}),
+        (SOME | {"minContains": 0}, SOME, []),
+        ({"prefixItems": [TEXT], "unevaluatedItems": False}, {"unevaluatedItems": False}, [""]),
+        ({"enum": ["a"]}, TEXT | {"format": "uuid"}, "a"),
+        ({"enum": [0.3]}, NUMBER | {"multipleOf": 0.5}, 0.3),
+        (
+            {"$dynamicRef": "#t", "$defs": {"T": NUMBER | {"$dynamicAnchor": "t"}}},
+            {"$dynamicRef": "#t", "$defs": {"T": WHOLE | {"$dynamicAnchor": "t"}}},
+            0.5,
+        ),
+    ],
+)
+def test_a_value_that_is_no_longer_allowed_is_never_missed(old, new, value):
+    old, new = record(x=old), record(x=new)
+    was, now = (Draft202012Validator(each, validate_formats=True) for each in (old, new))
+    assert (was.is_valid({"x": value}), now.is_valid({"x": value})) == (True, False)
+    assert any(breaking for *_, breaking in found(old, new, "input"))
+    assert any(breaking for *_, breaking in found(new, old, "output"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (one_of(tagged("a"), tagged("b")), one_of(tagged("a"), tagged("b"), tagged("c"))),
+        (one_of({"const": "a"}, {"const": "b"}), one_of({"enum": ["a", "b"]}, {"const": "c"})),
+        (A, one_of(A, B)),
+        (one_of(WHOLE, NUMBER), one_of(NUMBER, WHOLE | {"description": "Whole."})),
+    ],
+)
+def test_a_one_of_may_grow_where_its_members_stay_apart(old, new):
+    assert not any(breaking for *_, breaking in found(record(x=old), record(x=new), "input"))
+
+
+def test_a_change_is_not_hidden_by_a_recursive_member_that_was_compared_before():
+    def schema(leaf, *spare):
+        inner = tagged("inner", back=union(ref("Outer"), tagged("end")))
+        outer = tagged("outer", inner=union(ref("Inner"), tagged("end")), leaf=leaf)
+        members = union(ref("Outer"), ref("Inner"), *spare)
+        return record(x=members) | {"$defs": {"Inner": inner, "Outer": outer}}
+
+    # The spare member takes every old Outer, but only at the top.
+    changed = found(schema(NUMBER), schema(WHOLE, tagged("outer")), "input")
+    assert (".x.back.leaf", "type number → integer", True) in changed
 
 
 def test_another_spelling_of_a_recursive_schema_is_no_change():

@@ -1,5 +1,6 @@
 """What the generated models and calls share. It needs pydantic 2.14 or newer."""
 
+import re
 import sys
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
@@ -51,10 +52,17 @@ def _whole(value: object) -> object:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
-def _not_a_number(value: object) -> object:
-    if isinstance(value, int | float):
-        raise ValueError("a number is not a date or a time")
-    return value
+def _written_as(kind: type, pattern: str) -> BeforeValidator:
+    """Left alone, pydantic reads 12 or "12" as a moment in 1970, and a date as its midnight."""
+    fits = re.compile(pattern).match
+
+    def check(value: object) -> object:
+        is_own = isinstance(value, kind) and isinstance(value, datetime) == (kind is datetime)
+        if is_own or (isinstance(value, str) and fits(value)):
+            return value
+        raise ValueError(f"this is not a {kind.__name__}")
+
+    return BeforeValidator(check)
 
 
 def _refuse(value: object) -> object:
@@ -63,9 +71,9 @@ def _refuse(value: object) -> object:
 
 StrictInt = Annotated[int, Strict(), BeforeValidator(_whole)]
 StrictFloat = Annotated[float, Strict(), AllowInfNan(False)]
-DateTime = Annotated[datetime, BeforeValidator(_not_a_number)]
-Date = Annotated[date, BeforeValidator(_not_a_number)]
-Time = Annotated[time, BeforeValidator(_not_a_number)]
+DateTime = Annotated[datetime, _written_as(datetime, r"\d{4}-\d\d-\d\d.")]
+Date = Annotated[date, _written_as(date, r"\d{4}-\d\d-\d\d\Z")]
+Time = Annotated[time, _written_as(time, r"\d\d:")]
 Uuid = UUID
 Nothing = Annotated[Any, AfterValidator(_refuse)]
 
