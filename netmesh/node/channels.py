@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from netmesh.authority.channel import ChannelRights, parse_channel
 from netmesh.authority.subnet import parse_scope
 from netmesh.base import ids
+from netmesh.base.bounded import BoundedDict
 from netmesh.base.changes import wait_for_event
 from netmesh.base.errors import NetMeshError, UsageError
 from netmesh.contracts.channels import Visibility
@@ -40,6 +41,7 @@ Via = Peer | Key | None
 MAX_SERVED, MAX_ROOTS, MAX_TARGETS = 128, 16, 256
 
 _TIME_TO_LIST = 2.0
+_MAX_PUBLISHERS = 4096
 
 
 class Channels:
@@ -47,7 +49,7 @@ class Channels:
         self.carriers: dict[str, Carrier] = {}
         self.gateway = Gateway(mesh.verifier)
         self._mesh = mesh
-        self._publishers: dict[tuple[str, Via], Publisher] = {}
+        self._publishers: BoundedDict[tuple[str, Via], Publisher] = BoundedDict(_MAX_PUBLISHERS)
         mesh.metric_sources.append(self._metrics)
 
     def serve(
@@ -73,7 +75,7 @@ class Channels:
         self._mesh.attachment.withdraw(listed_name(channel))
 
     async def publish(self, channel: str, data: bytes, *, via: Via = None) -> None:
-        """Return once the serving node has the message. Concurrent calls share a datagram."""
+        """Return once the serving node has the message. Concurrent calls keep their order."""
         publisher = self._publishers.get((channel, via))
         if publisher is None or publisher.failure:
             publisher = self._publishers[channel, via] = self.publisher(channel, via=via)
@@ -104,20 +106,11 @@ class Channels:
         old = self.carriers.get(channel)
         if not old and len(self.carriers) >= MAX_SERVED:
             raise UsageError(f"a node serves at most {MAX_SERVED} channels")
-        new = replace(old.served, roots=keys) if old else Served(channel, keys)
-        if visibility is not None:
-            new = replace(new, visibility=Visibility.parse(visibility))
-        if (
-            authority is not None
-            and (key := _key(authority, "a subnet authority")) != new.authority
-        ):
-            new = replace(new, authority=key, exports=())
-        if new.visibility is not Visibility.GLOBAL and new.authority is None:
-            raise UsageError(
-                f"a {new.visibility} channel needs the authority of its subnets "
-                "(--subnet-authority)"
-            )
-        return new if new.visibility is Visibility.EXPORTED else replace(new, exports=())
+        before = old.served if old else Served(channel, keys)
+        kind = before.visibility if visibility is None else Visibility.parse(visibility)
+        key = before.authority if authority is None else _key(authority, "a subnet authority")
+        keeps_exports = (kind, key) == (before.visibility, before.authority)
+        return Served(channel, keys, kind, key, before.exports if keeps_exports else ())
 
     def terms_with_exports(self, channel: str, targets: Iterable[str]) -> Served:
         """What `export` would put in force."""

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from netmesh.base.errors import UsageError
 from netmesh.contracts.channels import Visibility
 from netmesh.store.record_file import RecordFile
 from netmesh.store.state_dir import StateDir
@@ -15,6 +16,13 @@ class Served(msgspec.Struct, frozen=True):
     """Whose subnets its visibility speaks of."""
     exports: tuple[int, ...] = ()
     """The scopes that an exported channel reaches."""
+
+    def __post_init__(self) -> None:
+        if self.visibility is not Visibility.GLOBAL and self.authority is None:
+            raise UsageError(
+                f"a channel that is {self.visibility} needs the authority of its subnets "
+                "(--subnet-authority)"
+            )
 
 
 class ServedChannels(msgspec.Struct):
