@@ -9,7 +9,6 @@ from netmesh.base import ids
 from netmesh.base.errors import NetMeshError
 from netmesh.base.text import printable
 from netmesh.node.channel_holder import ChannelHolder
-from netmesh.node.channels import Channels
 from netmesh.node.control_server import Operation
 from netmesh.node.mesh import Mesh
 from netmesh.rpc.errors import RpcError
@@ -21,7 +20,7 @@ Report = dict[str, Any]
 
 class ChannelDesk:
     def __init__(self, mesh: Mesh, state: StateDir) -> None:
-        self.channels = Channels(mesh)
+        self.channels = mesh.channels
         self._mesh = mesh
         self._file = served_file(state)
         self._holder = ChannelHolder(mesh, self.channels)

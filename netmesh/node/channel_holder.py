@@ -79,6 +79,8 @@ class ChannelHolder:
             "root": credential.root.hex(),
         }
         verifier = self._mesh.verifier
+        if held.state == "active" and verifier.now() >= credential.leaf.not_after:
+            row["state"] = "expired"
         if standing:
             subscription = standing.subscription
             row |= {"subscribed": subscription.is_admitted}

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from netmesh import Access, RpcError, UsageError
 from netmesh.contracts import channels as wire
 from netmesh.node.channel_desk import ChannelDesk
-from netmesh.node.channels import Channels
 from netmesh.rpc import stream
 from netmesh.services.channels import backlog, carrier, codec, names
 from netmesh.services.channels.subscription import ChannelGap
@@ -22,7 +21,7 @@ from tests.support.managed import managed
 
 async def serving(site):
     await site.operator()
-    site.grantor, site.hub = ChannelRoot(site.op.network.wall_clock), Channels(site.op)
+    site.grantor, site.hub = ChannelRoot(site.op.network.wall_clock), site.op.channels
     site.hub.serve(NAME, site.grantor.id)
 
 
@@ -30,7 +29,6 @@ async def member(site, name, rights=BOTH, host="public", **fields):
     mesh = await site.device(name, host)
     hold(mesh, site.grantor.held(mesh.identity.entity_id, rights, **fields))
     await asyncio.sleep(0.2)
-    mesh.channels = Channels(mesh)
     return mesh
 
 
@@ -198,6 +196,13 @@ async def test_up_serves_again_after_a_crash_and_its_devices_say_what_they_see(s
         hold(mesh, Held("channel", NAME, mesh.verifier.wallet[0].credential, "left"))
         [row] = device.rows()
         assert (row["state"], row["subscribed"], row["publish_ready"]) == ("left", False, False)
+        end = int(mesh.network.wall_clock()) + 3
+        hold(mesh, site.grantor.held(mesh.identity.entity_id, not_after=end))
+        await device.settle(2)
+        assert device.rows()[0]["subscribed"]
+        await asyncio.sleep(3.1)
+        [row] = device.rows()
+        assert (row["state"], row["subscribed"], row["publish_ready"]) == ("expired", False, False)
 
 
 @managed

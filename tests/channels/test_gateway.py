@@ -14,7 +14,6 @@ from netmesh.authority.subnet import (
     parse_scope,
 )
 from netmesh.base.errors import NetMeshError
-from netmesh.node.channels import Channels
 from netmesh.services.channels.subscription import ChannelGap
 from netmesh.store.authority_dir import Held
 from tests.support.authority import Subnets
@@ -34,14 +33,13 @@ async def member(site, name, scope, subnets=None):
     right = site.grantor.held(mesh.identity.entity_id)
     hold(mesh, right, place(subnets or site.subnets, mesh, scope))
     await asyncio.sleep(0.2)
-    mesh.channels = Channels(mesh)
     return mesh
 
 
 async def region(site, visibility, scopes=SCOPES):
     """A publisher in 3.7, and a subscriber in each scope."""
     clock = (await site.operator()).network.wall_clock
-    site.grantor, site.subnets, site.hub = ChannelRoot(clock), Subnets(clock), Channels(site.op)
+    site.grantor, site.subnets, site.hub = ChannelRoot(clock), Subnets(clock), site.op.channels
     site.hub.serve(NAME, site.grantor.id, visibility=visibility, subnet_authority=site.subnets.id)
     site.sender, site.readers = await member(site, "sender", "3.7"), {}
     for scope in scopes:
@@ -158,7 +156,7 @@ async def test_a_backlog_is_not_replayed_under_wider_terms(site):
 
 @managed
 async def test_terms_that_could_not_hold_are_refused(site):
-    hub = Channels(await site.operator())
+    hub = (await site.operator()).channels
     with pytest.raises(UsageError, match="--subnet-authority"):
         hub.serve(NAME, bytes(32), visibility="subnet-local")
     with pytest.raises(NetMeshError, match="does not serve"):

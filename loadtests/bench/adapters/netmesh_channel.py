@@ -7,11 +7,9 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from loadtests.bench import fan_out, keys
 from loadtests.bench.job import Job
 from loadtests.bench.meter import Driver
-from netmesh import Mesh, Peer
+from netmesh import Channels, Mesh, Peer, Subscription
 from netmesh.authority.channel import ChannelRights, ChannelToken, channel_hash
 from netmesh.base.background import background
-from netmesh.node.channels import Channels
-from netmesh.services.channels.subscription import Subscription
 from netmesh.store.authority_dir import Held
 from netmesh.store.identity_file import load_identity
 
@@ -21,7 +19,7 @@ _NAME = "telemetry"
 @asynccontextmanager
 async def serve(job: Job) -> AsyncIterator[str]:
     async with Mesh(bind="127.0.0.1:0", psk=keys.PSK) as mesh:
-        Channels(mesh).serve(_NAME, load_identity(keys.PROVIDER).entity_id)
+        mesh.channels.serve(_NAME, load_identity(keys.PROVIDER).entity_id)
         yield str(mesh.contact)
 
 
@@ -41,7 +39,7 @@ async def _holder(right: ChannelRights, address: str) -> AsyncIterator[tuple[Cha
             nonce=0,
         )
         mesh.verifier.hold([Held("channel", _NAME, token.signed_by(root).encode())])
-        yield Channels(mesh), await mesh.connect(address)
+        yield mesh.channels, await mesh.connect(address)
 
 
 async def _read(subscription: Subscription, inbox: fan_out.Inbox) -> None:

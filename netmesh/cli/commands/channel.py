@@ -109,7 +109,6 @@ def subscribe(
         raise UsageError("--count must be at least 1")
     from netmesh.cli.joined import plan_joined
     from netmesh.cli.runner import Session, run
-    from netmesh.node.channels import Channels
     from netmesh.store.served_channels import served_file
     from netmesh.store.state_dir import StateDir
 
@@ -122,7 +121,7 @@ def subscribe(
 
     async def body(session: Session) -> None:
         printed = 0
-        async with Channels(session.mesh).subscribe(channel, via=via) as events:
+        async with session.mesh.channels.subscribe(channel, via=via) as events:
             session.started()
             invocation.output.event({"event": "subscribed", "channel": channel})
             async for event in events:

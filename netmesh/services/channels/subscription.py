@@ -39,7 +39,7 @@ class ChannelMessage(msgspec.Struct, frozen=True, gc=False):
     name: str
     """The name that the publisher joined under, if it is a device."""
     sequence: int
-    """Its place in the channel since the serving node started."""
+    """Its place in the channel. The count begins again at a `restarted` gap."""
 
 
 class ChannelGap(msgspec.Struct, frozen=True):
