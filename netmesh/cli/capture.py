@@ -7,6 +7,7 @@ from netmesh.base.errors import DeadlineError, ExitCode, NetMeshError
 from netmesh.cli.consumer import open_client
 from netmesh.cli.invocation import Invocation
 from netmesh.cli.runner import Session
+from netmesh.contracts.tool import MCP_BRIDGE, NATIVE
 from netmesh.typegen.snapshot import Descriptor, Query, describe
 
 log = logging.getLogger(__name__)
@@ -24,7 +25,8 @@ async def capture(invocation: Invocation, query: Query, session: Session) -> lis
     give_up = clock() + (PATIENCE if left is None else left - _MARGIN)
     async with open_client(session) as client:
         while True:
-            capabilities = await client.view.search("")
+            listed = await client.view.search("")
+            capabilities = [c for c in listed if c.tool.compat_tier in (NATIVE, MCP_BRIDGE)]
             offered = describe((each.peer.contact.node_id, each.tool) for each in capabilities)
             found = query.select(offered)
             missing = query.missing(found)

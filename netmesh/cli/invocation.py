@@ -32,13 +32,13 @@ class Invocation:
         logs.configure(quiet=options.quiet, verbose=options.verbose, as_json=log_format == "json")
         color = not (options.no_color or os.environ.get("NO_COLOR"))
         self.output = Output(_choice(options.output, FORMATS, "--output"), color)
-        self._config = _setting(options.config, "NET_MESH_CONFIG")
+        self.config = _setting(options.config, "NET_MESH_CONFIG")
         self._profile_name = _setting(options.profile, "NET_MESH_PROFILE")
         self._insecure = options.insecure_config_permissions or _switch(
             "NET_MESH_INSECURE_CONFIG_PERMISSIONS"
         )
         self._timeout = _timeout(options.timeout, takes_timeout)
-        if self._config is not None or self._profile_name is not None:
+        if self.config is not None or self._profile_name is not None:
             _ = self.profile  # An explicit selection must be valid, even where nothing uses it.
         if self._timeout == 0:
             raise DeadlineError("--timeout is zero, so nothing was started")
@@ -47,7 +47,7 @@ class Invocation:
     def profile(self) -> "Profile":
         from netmesh.cli.profiles import load_profile
 
-        return load_profile(self._config, self._profile_name, insecure_permissions=self._insecure)
+        return load_profile(self.config, self._profile_name, insecure_permissions=self._insecure)
 
     @property
     def profile_name(self) -> str:

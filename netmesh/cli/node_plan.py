@@ -8,12 +8,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from netmesh.base import paths
 from netmesh.base.address import HostPort
 from netmesh.base.errors import UsageError
+from netmesh.cli.access_options import parse_access
 from netmesh.cli.delegations import AuthorityOptions
 from netmesh.cli.invocation import Invocation
 from netmesh.cli.options import OptionGroup, flag, option
 from netmesh.cli.service_options import MetricsOptions
 from netmesh.cli.tokens import token_path
-from netmesh.cli.transfer_options import node_store, store_access
+from netmesh.cli.transfer_options import node_store
 from netmesh.cli.values import parse_seconds
 
 if TYPE_CHECKING:
@@ -175,7 +176,7 @@ def plan_node(
         optional_path(options.services),
         metrics.address(),
         node_store(state.path),
-        store_access(options.store_allow, options.store_allow_members, "--store-allow"),
+        parse_access(options.store_allow, options.store_allow_members, "--store-allow"),
         authority.delegations(role == "operator"),
         authority.freshness(),
     )

@@ -119,7 +119,8 @@ class NodeRun:
             from netmesh.mcp.hosting import host_services
 
             self._detail = "starting the services"
-            hosting = host_services(mesh, self._servers, self._event)
+            file, home = self._plan.services, self._plan.state.path
+            hosting = host_services(mesh, self._servers, self._event, path=file, state_dir=home)
             self._services = (await parts.enter_async_context(hosting)).report
         if mesh.metrics_address:
             from netmesh.node.managed_metrics import managed_metrics

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
+from netmesh.base import ids
 from netmesh.base.background import background
 from netmesh.base.errors import UsageError
 from netmesh.cli.invocation import Invocation
@@ -31,6 +32,17 @@ class Session:
     has_lasting_identity: bool
     started: Callable[[], None]
     """A service calls this once it is ready, which lifts the `--timeout` deadline."""
+
+    @property
+    def connection(self) -> dict[str, str]:
+        """What a service tells those who would attach to it. It holds no secret."""
+        contact = self.mesh.contact
+        return {
+            "bind": str(contact.address),
+            "node_id": ids.format_id(contact.node_id),
+            "node_pubkey": contact.noise_key.hex(),
+            "origin_hash": ids.format_id(self.mesh.identity.origin_hash),
+        }
 
 
 def run(

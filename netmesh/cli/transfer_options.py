@@ -1,19 +1,16 @@
 """What the transfer commands and `up` share: which store, who may read it, and which content."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from netmesh.base import files, ids, paths
+from netmesh.base import files, paths
 from netmesh.base.errors import UsageError
 from netmesh.cli.invocation import Invocation
 from netmesh.cli.options import option
 from netmesh.cli.plan import Plan
-
-if TYPE_CHECKING:
-    from netmesh.rpc.access import Access
 
 IgnoredNode = Annotated[
     str | None, option("--node", "ID", "Has no effect; the Rust net-mesh takes it too.")
@@ -34,13 +31,6 @@ class Extended(Plan):
 def node_store(state_directory: Path) -> Path:
     """The store that `up` serves."""
     return state_directory / "store"
-
-
-def store_access(allow: Sequence[str] | None, members: bool, flag: str) -> "Access":
-    from netmesh.rpc.access import Access
-
-    allowed = [ids.parse_principal(text, flag) for text in allow or ()]
-    return Access.PUBLIC if members else Access.allow(*allowed)
 
 
 def read_ref(text: str, what: str) -> str:

@@ -11,7 +11,8 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
-from netmesh.base import ids, paths
+from netmesh.authority.rules import parse_callers
+from netmesh.base import paths
 from netmesh.base.durations import parse_duration
 from netmesh.base.errors import UsageError
 from netmesh.base.secret_files import read_secret
@@ -253,4 +254,4 @@ def _access(allow: object) -> Access:
         raise UsageError('"allow" must be "members" or a list of ids')
     if "members" in allow:
         raise UsageError('to admit every member, write "allow": "members", without a list')
-    return Access.allow(*(ids.parse_principal(str(each), 'each of "allow"') for each in allow))
+    return Access.allow(*(parse_callers(str(each), 'each of "allow"') for each in allow))

@@ -12,7 +12,6 @@ from netmesh.node.control_server import Operation
 from netmesh.node.courier import Courier
 from netmesh.node.mesh import Mesh
 from netmesh.node.operator import Operator
-from netmesh.services.attestor import Attestor
 
 Report = dict[str, Any]
 _Subnet = tuple[bytes, int]
@@ -22,7 +21,7 @@ _Subnet = tuple[bytes, int]
 class AuthorityDesk:
     def __init__(self, mesh: Mesh) -> None:
         self._mesh = mesh
-        self._attestor = Attestor(mesh.switchboard, mesh.verifier, mesh.identity)
+        self._attestor = mesh.attestor
         self.courier = Courier(mesh, self._attestor)
         self.operations: dict[str, Operation] = {
             "carriers": self.carriers,

@@ -26,6 +26,7 @@ from netmesh.rpc.meters import Meters
 from netmesh.rpc.peer import Peer
 from netmesh.rpc.switchboard import Switchboard
 from netmesh.services.attachment import Attachment
+from netmesh.services.attestor import Attestor
 from netmesh.services.directory import Directory
 from netmesh.services.discovery import Discovery
 from netmesh.services.names import Bindings
@@ -152,6 +153,7 @@ class Mesh:
             cleanup.push_async_callback(board.close)
             self.removals = RemovalGossip(board, self.admission, self._keep_removals)
             self.verifier = Verifier(board, self.identity.entity_id)
+            self.attestor = Attestor(board, self.verifier, self.identity)
             if self.metrics_address and meters:
                 await self._serve_metrics(self.metrics_address, meters, cleanup)
             await self._start(services)

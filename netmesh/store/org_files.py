@@ -69,7 +69,8 @@ def read_org_file(path: str | Path, *kinds: type[R]) -> R:
         if not isinstance(record, kinds):
             raise UsageError(f"{path} holds the wrong kind: {kind.label}, not {wanted}")
         return record
-    raise UsageError(f"{path}: {faults[0]}")
+    fault = faults[0] if len(kinds) == 1 else "it is damaged: no signature in it verifies"
+    raise UsageError(f"{path}: {fault}")
 
 
 def audience_file(audience: Audience) -> bytes:

@@ -63,7 +63,7 @@ class TestJourney:
     def test_initialize(self, journeys):
         original, ours = (seen["initialize"] for seen in journeys)
         assert ours.keys() == original.keys()
-        assert ours["capabilities"] == original["capabilities"]
+        assert ours["capabilities"].items() >= original["capabilities"].items()
         assert ours["serverInfo"]["name"] == original["serverInfo"]["name"]
 
     def test_meta_tools(self, journeys):

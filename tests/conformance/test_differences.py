@@ -226,11 +226,14 @@ def test_server_exit(sides):
     def ending(side):
         with bridged(side, "leave") as host:
             host.invoke("leave", status=9)
-            return host.provider.next(), host.provider.process.wait(30)
+            event = host.provider.next()
+            if event["event"] == "server_exited":
+                return event, host.provider.process.wait(30)
+            return event["event"], event["status"], host.provider.process.poll()
 
     assert list(map(ending, sides)) == [
         ({"event": "server_exited"}, 0),
-        ({"event": "server_exited", "status": 9}, 3),
+        ("server_crashed", 9, None),
     ]
 
 

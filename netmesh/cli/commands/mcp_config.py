@@ -62,7 +62,7 @@ def _stdio(invocation: Invocation, joined: str | None, more: list[str]) -> dict[
     script = Path(sys.executable).with_name("net-mesh")
     command, *args = [str(script)] if script.exists() else [sys.executable, "-m", "netmesh"]
     args += ["mcp", "serve"]
-    if file := invocation._config:
+    if file := invocation.config:
         args += ["--config", str(paths.expand(file).absolute())]
     if invocation.profile_name != "default":
         args += ["--profile", invocation.profile_name]

@@ -6,11 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from netmesh.base import ids, paths
+from netmesh.base import paths
 from netmesh.base.errors import SdkError, UsageError
+from netmesh.cli.access_options import AccessOptions
 from netmesh.cli.invocation import Invocation
 from netmesh.cli.joined import plan_joined
-from netmesh.cli.options import OptionGroup, TargetOptions, argument, flag, option
+from netmesh.cli.options import TargetOptions, argument, flag, option
 from netmesh.cli.output import Output
 from netmesh.cli.service_options import MetricsOptions
 from netmesh.cli.target import plan_service
@@ -23,14 +24,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class ServerOptions(OptionGroup):
-    allow: Annotated[
-        list[str] | None,
-        option("--allow", "ORIGIN", "Also admit this entity_id of `member ls`, or origin hash."),
-    ] = None
-    allow_members: Annotated[
-        bool, flag("--allow-members", "Admit every current member of the mesh.")
-    ] = False
+class ServerOptions(AccessOptions):
     env: Annotated[
         list[str] | None,
         option("--env", "KEY=VALUE", "Set a variable for the server, which inherits only a few."),
@@ -158,24 +152,24 @@ def _publish(
     metrics: MetricsOptions,
     listen: bool,
 ) -> object:
-    allowed = [ids.parse_principal(text, "--allow") for text in options.allow or ()]
     env = options.variables()
     if options.credentialed and options.no_credentials:
         raise UsageError("give --credentialed or --no-credentials, not both")
     joined = plan_joined(invocation, target, metrics, listen=listen)
     plan = joined or plan_service(invocation, target, metrics, listen=listen)
+    options.check(has_state=joined is not None)
     if target.inspect_target:
         return plan
     from netmesh.cli.runner import run
     from netmesh.contracts.names import server_name
     from netmesh.mcp.call_log import default_path
-    from netmesh.rpc.access import Access
 
-    access = Access.PUBLIC if options.allow_members else Access.allow(*allowed)
     call_log: Path | None = default_path(joined.directory if joined else None)
     if options.call_log is not None:
         call_log = None if options.call_log.lower() == "off" else paths.expand(options.call_log)
-    wrapped = _Wrapped(label, make_service(access, _traits(options, env)), allowed, call_log)
+    wrapped = _Wrapped(
+        label, make_service(options.access(), _traits(options, env)), options, call_log
+    )
     return run(
         invocation,
         plan,
@@ -208,7 +202,7 @@ def _traits(options: ServerOptions, env: dict[str, str]) -> "Traits":
 class _Wrapped:
     label: str
     service: "Service | NativeService"
-    allowed: list[int | bytes]
+    admitted: AccessOptions
     call_log: Path | None
 
 
@@ -237,20 +231,14 @@ async def _serve(session: "Session", wrapped: _Wrapped, output: Output) -> None:
 def _wrapped_event(
     session: "Session", wrapped: _Wrapped, summary: dict[str, object]
 ) -> dict[str, object]:
-    mesh, service = session.mesh, wrapped.service
-    origins = (ids.origin_hash(one) if isinstance(one, bytes) else one for one in wrapped.allowed)
+    service = wrapped.service
     return {
         "event": "wrapped",
-        "connection": {
-            "bind": str(mesh.contact.address),
-            "node_id": ids.format_id(mesh.contact.node_id),
-            "node_pubkey": mesh.contact.noise_key.hex(),
-            "origin_hash": ids.format_id(mesh.identity.origin_hash),
-        },
+        "connection": session.connection,
         "name": wrapped.label,
         **({} if service.name == wrapped.label else {"service": service.name}),
         **summary,
         "visibility": "members" if service.access.public else "owner_only",
         "scope": "mesh" if service.access.public else "same_root_identity",
-        "allowed_origins": list(dict.fromkeys(origins)),
+        **wrapped.admitted.report(),
     }

@@ -57,7 +57,7 @@ def _digest(secret: bytes, service: Service | NativeService) -> bytes:
     else:
         command = Command([service.command.url], service.command.headers)
     access = service.access
-    allowed = sorted(map(repr, access.allowed))
+    allowed = sorted(map(repr, access.allowed | access.rules))
     server = [list(command.argv), sorted(command.env.items()), access.public, allowed]
     server += [command.cwd] if command.cwd else []
     message = b"netmesh server claim v1" + json.dumps(server).encode()
