@@ -158,13 +158,16 @@ def tally(rows: list[Report]) -> Report:
 
 def conclude(invocation: Invocation, report: Report, rows: list[Report], *good: str) -> None:
     """Print the report, and then fail if any verifier's state is not one of `good`."""
-    invocation.output.show(report)
+    brief = [{"verifier": e["verifier"], "state": e["state"], "why": _why(e)} for e in rows]
+    invocation.output.show(report, human=brief if rows and "complete" in report else None)
     if missed := [row for row in rows if row["state"] not in good]:
-        why = "; ".join(
-            f"{row['verifier'][:16]}: {row.get('detail') or row.get('reason')}" for row in missed
-        )
+        why = "; ".join(f"{row['verifier'][:16]}: {_why(row)}" for row in missed)
         error = ConnectError if any(row["state"] == NO_ANSWER for row in missed) else SdkError
         raise error(f"{len(missed)} of {len(rows)} verifiers did not confirm ({why})")
+
+
+def _why(row: Report) -> object:
+    return row.get("detail") or row.get("reason")
 
 
 def _checked(named: Named, signed: list[bytes], problem: str | None, inquiry: bytes) -> Reply:

@@ -35,7 +35,8 @@ ORG_FILES = {
     "heartbeat": f"org heartbeat {AS_ORG}",
 }
 SUBNET_FILES = {
-    "direct": f"subnet issue-direct {AS_ROOT} --subject {NODE_ID} --scope 3.7 --rights attach,route",
+    "direct": f"subnet issue-direct {AS_ROOT} --subject {NODE_ID} "
+    "--scope 3.7 --rights attach,route",
     "issuer": f"subnet issue-issuer {AS_ROOT} --issuer {ISSUER_ID} --scope 3 --max-rights attach",
     "delegated": "subnet issue-delegated --issuer-grant issuer --issuer-key issuer.toml "
     f"--subject {NODE_ID} --scope 3.9 --rights attach",
