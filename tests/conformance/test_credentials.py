@@ -182,3 +182,19 @@ def test_live_verbs_print_the_same(both):
             assert_covers(theirs[key][0], mine[key][0], loose)
     kept = [AuthorityDir(both[0].home / f"n{at}/authority").unsigned_revocations() for at in (0, 1)]
     assert kept[0] == kept[1]
+
+
+def test_ours_refuses_what_the_original_lets_pass(both):
+    original, ours = both
+    original.json(FILES["issuer"], "--out", "issuer")
+    forged = bytearray((ours.home / "issuer").read_bytes())
+    forged[-40] ^= 1
+    ours.cli.write("issuer", bytes(forged))
+    for line in [
+        "subnet inspect issuer",
+        FILES["delegated"] + " --out a",
+        FILES["direct"].replace(ROOT_ID, OTHER_ID) + " --out b",
+        FILES["direct"] + " --ttl-secs 30 --out c",
+        FILES["channel"] + " --out node.toml --force",
+    ]:
+        assert (ours.run(line).code, original.run(line).code) == (2, 0)

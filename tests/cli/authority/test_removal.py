@@ -154,3 +154,21 @@ def test_topology_reads_follow_the_rule_of_reads(do):
         refused(do.run(f"subnet {verb}"), 2, "--local")
         assert do.json(f"subnet {verb} --local") == empty
     assert do.json("subnet show --local")["local_subnet"] is None
+
+
+def test_members_lists_what_links_issued_while_the_device_is_away(do, nodes, issued):
+    nodes.operator("--subnet-issuer-grant", "issuer", "--subnet-issuer-key", "issuer.toml")
+    offer = do.json(f"invite create --subnet 3.7 --org {ORG_ID} --state-dir op")
+    subject = nodes.join("a", offer["token"]).json()["device"]
+    do.json(f"org approve {offer['offer_id']} --subject {subject} {AS_ORG} --state-dir op")
+    nodes.join("a", offer["token"]).json()
+
+    def members(line):
+        return do.json(line, "--state-dir", "op")
+
+    assert [row["subject"] for row in members("subnet members 3")["issued"]] == [subject]
+    assert members(f"subnet members 3 --authority {OTHER_ID}")["issued"] == []
+    for standing in ("admissible_here", "revoked_here"):
+        [row] = members(f"org members {ORG_ID}")["observed"]["standing"]
+        assert (row["subject"], row["standing"]) == (subject, standing)
+        members(f"org remove {subject} {AS_ORG} --minimum-generation 1 --verifier self")
