@@ -131,20 +131,22 @@ class _Comparison:
         if before != after:
             detail = f"oneOf with overlapping members {'added' if after else 'removed'}"
             yield Difference(path, detail, _effect(after, before))
-        elif before and not self._are_alike(old.rivals, new.rivals):
+        elif before and not self._are_alike(old, new):
             yield Difference(path, "oneOf with overlapping members changed", Effect.BOTH)
 
     def _overlap(self, shape: Shape) -> bool:
         if shape not in self._overlaps:
-            size = sum(1 + len(each.values or each.properties) for each in shape.rivals)
-            self._spend(len(shape.rivals) * size // 64)
-            self._overlaps[shape] = any(_may_share(*two) for two in combinations(shape.rivals, 2))
+            rivals = [option for option, one_ofs in shape.written if one_ofs]
+            size = sum(1 + len(each.values or each.properties) for each in rivals)
+            self._spend(len(rivals) * size // 64)
+            self._overlaps[shape] = any(_may_share(*two) for two in combinations(rivals, 2))
         return self._overlaps[shape]
 
-    def _are_alike(self, olds: list[Option], news: list[Option]) -> bool:
-        left = list(news)
-        for old in olds:
-            if not (twin := next((new for new in left if not self._effect(old, new)), None)):
+    def _are_alike(self, old: Shape, new: Shape) -> bool:
+        left = list(new.written)
+        for option, one_ofs in old.written:
+            twins = (e for e in left if not self._effect(option, e[0]) and e[1] == one_ofs)
+            if not (twin := next(twins, None)):
                 return False
             left.remove(twin)
         return not left

@@ -50,8 +50,8 @@ class _Demands:
     unions: dict[int, tuple[list[Any], tuple[int, ...]]] = field(default_factory=dict)
     """Each with the schemas that led to it, none of which may turn up among its members."""
     seen: dict[int, JsonObject] = field(default_factory=dict)
-    is_exclusive: bool = False
-    """One of the unions, open or decided, is a `oneOf`."""
+    one_ofs: int = 0
+    """How many of the unions, open or decided, refuse a value that fits two members."""
     is_impossible: bool = False
 
     def first(self, keyword: str) -> tuple[Any, ...]:
@@ -79,7 +79,7 @@ class _Reader:
                 (way, self._options_of(list(way.plain.values()))) for way in self._ways(demands)
             ]
             shape.options = _tidy(option for _, options in ways for option in options)
-            shape.rivals = [o for way, options in ways if way.is_exclusive for o in options]
+            shape.written = [(o, way.one_ofs) for way, options in ways for o in options]
             if sum(map(_width, shape.options)) > MAX_MEMBERS:
                 raise ContractError(f"has a union of more than {MAX_MEMBERS:,} members")
         return root
@@ -107,7 +107,7 @@ class _Reader:
             self._gather(demands, part, trail)
         for members in filter(None, (listed(schema, "anyOf"), listed(schema, "oneOf"))):
             demands.unions[id(members)] = members, trail
-        demands.is_exclusive |= len(listed(schema, "oneOf")) > 1
+        demands.one_ofs += len(listed(schema, "oneOf")) > 1
 
     def _demands(self, schemas: Iterable[Any]) -> _Demands:
         demands = _Demands()
@@ -147,9 +147,7 @@ class _Reader:
             (_, (members, trail)), *others = way.unions.items()
             for member in reversed(members):
                 self._document.spend(len(way.seen))
-                stack.append(
-                    _Demands(dict(way.plain), dict(others), dict(way.seen), way.is_exclusive)
-                )
+                stack.append(_Demands(dict(way.plain), dict(others), dict(way.seen), way.one_ofs))
                 self._gather(stack[-1], member, trail)
 
     def _options_of(self, schemas: list[JsonObject]) -> list[Option]:

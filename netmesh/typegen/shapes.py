@@ -21,8 +21,8 @@ class Shape:
     label: str | None = None
     """The name of the definition that it came from."""
     description: str | None = None
-    rivals: list["Option"] = field(default_factory=list)
-    """The members of a `oneOf`, as written. Its schema refuses a value that fits two."""
+    written: list[tuple["Option", int]] = field(default_factory=list)
+    """Its members before any were joined, each with the number of `oneOf`s that it is under."""
 
 
 ANY = Shape()

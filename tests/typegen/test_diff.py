@@ -99,6 +99,8 @@ SOME = {"contains": WHOLE}
             record(a=TEXT, b=TEXT) | one_of({"required": ["a"]}, {"required": ["b"]}),
             {"a": "", "b": ""},
         ),
+        (one_of(WHOLE, one_of(NUMBER, WHOLE)), one_of(WHOLE, union(NUMBER, WHOLE)), 1),
+        (union(one_of(NUMBER, WHOLE), WHOLE), union(one_of(NUMBER, WHOLE), TEXT), 1),
         (mapping(True), record(a=TEXT), {"a": 1}),
         (record(a=TEXT) | SEALED, record() | SEALED, {"a": ""}),
         (record(c=WHOLE) | by_pattern(False), record() | by_pattern(False), {"c": 1}),
