@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from netmesh.base.text import printable
 from netmesh.contracts.tool import ContractError
-from netmesh.typegen.compare import Effect, compare
+from netmesh.typegen.compare import compare
+from netmesh.typegen.differences import Effect
 from netmesh.typegen.reader import read_schema
 from netmesh.typegen.snapshot import Descriptor
 

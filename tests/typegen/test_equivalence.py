@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from jsonschema_rs import Draft202012Validator
 from pydantic import TypeAdapter, ValidationError
 
-from netmesh.typegen.compare import Effect, compare
+from netmesh.typegen.compare import compare
+from netmesh.typegen.differences import Effect
 from netmesh.typegen.reader import read_schema
 from netmesh.typegen.shapes import allows
 from tests.support.typegen import descriptor, generate_all, load
