@@ -1,6 +1,6 @@
 """Who called what, when, how it ended and how long it took. Never an argument or a result.
 
-Any number of processes append to one file, in batches, so a call pays only for a tuple. A full
+Any number of processes append to one file, in batches, so a call pays next to nothing. A full
 file replaces the one before it, which bounds the two together.
 """
 
@@ -12,7 +12,7 @@ import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import msgspec
 
@@ -49,13 +49,14 @@ class CallLog:
     def __init__(self, path: Path | None) -> None:
         """With no path, nothing is kept."""
         self._path = path
-        self._batch: list[tuple[Caller, str, str, float, float]] = []
+        self._batch: list[Any] = []
+        """Five items for each call. Tuples would keep the garbage collector busy."""
         self._timer: asyncio.TimerHandle | None = None
         self._has_warned = False
 
     def add(self, caller: Caller, tool: str, outcome: str, began: float) -> None:
         """`began` is a reading of `time.monotonic`."""
-        self._batch.append((caller, tool, outcome, began, time.monotonic()))
+        self._batch += (caller, tool, outcome, began, time.monotonic())
         if self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(BATCH_TIME, self.flush)
 
@@ -65,12 +66,12 @@ class CallLog:
         batch, self._batch, self._timer = self._batch, [], None
         if not batch or not self._path:
             return
-        who = {each: (each.entity_id.hex(), each.name) for each in {row[0] for row in batch}}
+        who = {each: (each.entity_id.hex(), each.name) for each in set(batch[::5])}
         epoch = time.time() - time.monotonic()
-        rows = [
+        rows = (
             (int((epoch + began) * 1e3), *who[caller], tool, outcome, int((ended - began) * 1e6))
-            for caller, tool, outcome, began, ended in batch
-        ]
+            for caller, tool, outcome, began, ended in zip(*[iter(batch)] * 5, strict=True)
+        )
         try:
             _append(self._path, msgspec.json.Encoder().encode_lines(rows))
         except OSError as error:

@@ -6,6 +6,7 @@ mistake input for a hang-up when both descriptors are one socket.
 
 import asyncio
 import contextlib
+import fcntl
 import os
 import select
 import stat
@@ -16,6 +17,12 @@ from netmesh.mcp.lines import LineSplitter, LongLine
 
 _READ_SIZE = 64 * KIB
 _LARGEST_PIPE = 1024 * KIB
+
+
+def _widen(fd: int) -> None:
+    """Fewer turns for a large message. It is done on need: a user's pipes share a budget."""
+    with contextlib.suppress(OSError):  # It is no pipe, or the budget is spent.
+        fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _LARGEST_PIPE)
 
 
 class LineChannel:
@@ -35,6 +42,7 @@ class LineChannel:
         self._read_fd, self._write_fd = read_fd, write_fd
         self._on_line, self._on_end = on_line, on_end
         self._pause_above = pause_above
+        self._read_size = _READ_SIZE
         self._lines_this_turn = 0
         self._lines_come_singly = False
         self._splitter = LineSplitter()
@@ -127,7 +135,7 @@ class LineChannel:
 
     def _read(self) -> bool:
         try:
-            data = os.read(self._read_fd, _READ_SIZE)
+            data = os.read(self._read_fd, self._read_size)
         except BlockingIOError:
             return False
         except OSError:  # A terminal that hung up, or a socket that was reset.
@@ -135,6 +143,10 @@ class LineChannel:
         if not data:
             self._end_input()
             return False
+        is_full = len(data) >= _READ_SIZE
+        if is_full and self._read_size == _READ_SIZE:
+            _widen(self._read_fd)
+        self._read_size = 4 * _READ_SIZE if is_full else _READ_SIZE
         self._deliver(data)
         return True
 
@@ -176,6 +188,7 @@ class LineChannel:
             self._resume_reading()
         elif not self._awaiting_room:
             self._awaiting_room = True
+            _widen(self._write_fd)
             self._loop.add_writer(self._write_fd, self._write)
 
     def _all_written(self) -> None:

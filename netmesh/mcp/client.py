@@ -4,6 +4,7 @@ A call is made at most once, and every failure says whether the tool may have ru
 """
 
 from collections.abc import Callable
+from typing import cast
 
 import msgspec
 from msgspec import Raw
@@ -107,7 +108,7 @@ class Client:
     ) -> bytes:
         """Every request to a bridged server leaves through here."""
         request = listener.request_to(capability) if listener else payloads.Request()
-        request.method, request.arguments = method, Raw(_encode(arguments))
+        request.method, request.arguments = method, cast(Raw, arguments)  # It encodes the same.
         if not (listener and (callbacks := self._callbacks)):
             return await capability.peer.call(capability.tool.service, _encode(request))
         request.ticket = next(callbacks.tickets)

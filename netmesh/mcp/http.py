@@ -111,11 +111,12 @@ def mirrored(schema: dict[str, Any], arguments: Fields) -> dict[str, str]:
         if not isinstance(rule, dict):
             continue
         kind, token = json_type(value), str(rule.get("x-mcp-header", "")).lower()
-        if kind == "object":
-            headers |= mirrored(rule, jsonrpc.decode(value, jsonrpc.FIELDS))
-        elif kind not in ("array", "null") and re.fullmatch(r"[\w.-]+", token, re.ASCII):
-            text = jsonrpc.decode(value, _TEXT) if kind == "string" else bytes(value).decode()
-            headers[_MIRROR + token] = text
+        with contextlib.suppress(Malformed):  # Half a surrogate pair, which the server will report.
+            if kind == "object":
+                headers |= mirrored(rule, jsonrpc.decode(value, jsonrpc.FIELDS))
+            elif kind not in ("array", "null") and re.fullmatch(r"[\w.-]+", token, re.ASCII):
+                text = jsonrpc.decode(value, _TEXT) if kind == "string" else bytes(value).decode()
+                headers[_MIRROR + token] = text
     return headers
 
 

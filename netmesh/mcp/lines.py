@@ -24,10 +24,14 @@ class LineSplitter:
         self._long: LongLine | None = None
 
     def feed(self, data: bytes) -> list[bytes | LongLine]:
-        *ends, rest = data.split(b"\n")
-        lines = [self._finish(end) for end in ends]
-        if rest:
-            self._extend(rest)
+        # `find` scans many times faster than `split`, which matters for long lines.
+        lines: list[bytes | LongLine] = []
+        if (first := data.find(b"\n")) >= 0:
+            lines.append(self._finish(data[:first]))
+            *ends, data = data[first + 1 :].split(b"\n")
+            lines += map(self._finish, ends)
+        if data:
+            self._extend(data)
         return lines
 
     def _finish(self, end: bytes) -> bytes | LongLine:

@@ -94,7 +94,7 @@ def without_era(fields: Fields) -> Fields:
 
 
 def encode_reply(result: Fields) -> bytes:
-    return _encode({"isError": _TRUE} | result if is_error(result) else result)
+    return _encode({"isError": _TRUE} | result if result.get("isError") == _TRUE else result)
 
 
 def reports_failure(reply: bytes) -> bool:

@@ -1,6 +1,7 @@
 """What passes between a server and a host besides a call and its result."""
 
 import asyncio
+import itertools
 import json
 
 import pytest
@@ -210,3 +211,34 @@ def test_a_remote_description_cannot_move_the_cursor(bridge):
     provider = bridge.wrap(server=["--only", "--define", "tools.json"])
     search = ("cap", "search", "--output", "table", *bridge.flags("consumer", provider))
     assert r"a\x1b[2J\x9b\u202eb" in bridge.cli.run(*search).out
+
+
+ODD = [None, 7, "note://a", [], [[]], {}, {"uri": 1}, {"name": "s_open"}, {"progressToken": {}}]
+
+
+@HOSTS
+async def test_any_parameters_from_a_host_get_one_answer_and_no_crash(rig, modern, caplog):
+    host = await rig.host_of(fixture_server("--only", "--library", "a"), modern=modern, roots={})
+    methods = ["tools/call", "prompts/get", "completion/complete", "logging/setLevel"]
+    methods += [f"resources/{verb}" for verb in ("read", "subscribe", "unsubscribe")]
+    keys = ["name", "uri", "ref", "arguments", "argument", "context", "level", "requestState"]
+    sound = {"name": "s_open", "uri": "note://a", "ref": {"name": "s_open"}}
+    cases = itertools.product(methods, keys, ODD)
+    numbers = [host.begin(method, **sound | {key: value}) for method, key, value in cases]
+    await eventually(lambda: len(host.messages) >= len(numbers))
+    assert sorted(each["id"] for each in host.messages) == numbers
+    assert "Traceback" not in caplog.text
+
+
+async def test_any_notification_or_question_from_a_server_leaves_its_call_whole(rig, caplog):
+    host = await rig.host_of(fixture_server(), elicitation={})
+    methods = [PROGRESS, LOG, UPDATED, "notifications/cancelled", "ping", "novel"]
+    methods += ["notifications/subscriptions/acknowledged"]
+    keys = ["progressToken", "requestId", "level", "uri", "notifications", "_meta"]
+    shapes = [*ODD, *({key: value} for key in keys for value in ODD)]
+    lines = [
+        json.dumps({"method": method, "params": each}) for method in methods for each in shapes
+    ]
+    answer = '{"id":$ID,"result":{"content":[],"whole":true}}'
+    assert (await host.call("s/emit", latin1="\n".join([*lines, answer, ""])))["whole"]
+    assert (host.messages, "Traceback" in caplog.text) == ([], False)

@@ -4,13 +4,13 @@ import asyncio
 import contextlib
 import itertools
 import json
+import re
 import tempfile
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import h11
 import msgspec
 
 from loadtests.bench import bridge, mcp_server
@@ -20,9 +20,10 @@ from loadtests.bench.keys import NET_MESH
 from loadtests.bench.mcp_host import TOOL
 from loadtests.bench.meter import Driver, awaiting
 from loadtests.bench.processes import ChildError, started
-from netmesh.mcp import http
 
 _TOKEN = "the-token-of-the-benchmark"
+_SESSION = re.compile(rb"mcp-session-id:.*\r\n", re.IGNORECASE)
+_LENGTH = re.compile(rb"content-length: *(\d+)", re.IGNORECASE)
 
 
 @contextlib.asynccontextmanager
@@ -45,32 +46,33 @@ class _Host:
 
     def __init__(self, url: str) -> None:
         self._url = urlsplit(url)
-        self._idle: list[http.HttpStream] = []
-        self._headers = {
-            "host": self._url.netloc,
-            "authorization": f"Bearer {_TOKEN}",
-            "content-type": http.JSON,
-            "accept": f"{http.JSON}, {http.EVENTS}",
-            http.VERSION: mcp_server.REVISION,
-        }
+        self._idle: list[tuple[asyncio.StreamReader, asyncio.StreamWriter]] = []
+        self._head = (
+            f"POST {self._url.path} HTTP/1.1\r\nhost: {self._url.netloc}\r\n"
+            f"authorization: Bearer {_TOKEN}\r\ncontent-type: application/json\r\n"
+            "accept: application/json, text/event-stream\r\n"
+            f"mcp-protocol-version: {mcp_server.REVISION}\r\n"
+        ).encode()
 
     async def post(self, **message: object) -> Any:
+        """HTTP is written and read by hand, so that the host is never the bottleneck."""
         if not self._idle:
-            pair = await asyncio.open_connection(self._url.hostname, self._url.port)
-            self._idle.append(http.HttpStream(h11.CLIENT, *pair))
-        stream, body = self._idle.pop(), msgspec.json.encode({"jsonrpc": "2.0", **message})
-        headers = [*self._headers.items(), ("content-length", str(len(body)))]
-        head = h11.Request(method="POST", target=self._url.path, headers=headers)
-        stream.write(head, h11.Data(body), h11.EndOfMessage())
-        heard = http.headers_of(await stream.next())
-        if http.SESSION in heard:
-            self._headers[http.SESSION] = heard[http.SESSION]
-        if http.media_type(heard) == http.EVENTS:
-            answer = [each async for each in stream.messages()][-1]
+            self._idle.append(await asyncio.open_connection(self._url.hostname, self._url.port))
+        reader, writer = pair = self._idle.pop()
+        body = msgspec.json.encode({"jsonrpc": "2.0", **message})
+        writer.write(b"%bcontent-length: %d\r\n\r\n%b" % (self._head, len(body), body))
+        head = await reader.readuntil(b"\r\n\r\n")
+        if message["method"] == "initialize" and (session := _SESSION.search(head)):
+            self._head += session[0]
+        if length := _LENGTH.search(head):
+            answer = await reader.readexactly(int(length[1]))
         else:
-            answer = await stream.body()
-        if stream.recycle():
-            self._idle.append(stream)
+            events = b""
+            while size := int(await reader.readline(), 16):
+                events += (await reader.readexactly(size + 2))[:-2]
+            await reader.readline()
+            answer = events.rpartition(b"data:")[2].strip()
+        self._idle.append(pair)
         return answer and msgspec.json.decode(answer)
 
 

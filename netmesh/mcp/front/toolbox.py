@@ -62,8 +62,11 @@ class Toolbox:
 
     async def call(self, name: str, arguments: Fields, listener: Listener | None = None) -> Fields:
         try:
+            if name == meta_tools.INVOKE:
+                cap_id, inner = self._invocation(arguments)
+                return await self._client.call(cap_id, inner, self._require_consent, listener)
             if name in META_TOOLS:
-                return await self._call_meta_tool(name, arguments, listener)
+                return await self._call_meta_tool(name, arguments)
             if pin := self._consent.pinned().get(name):
                 return await self._client.call(
                     pin.target, arguments, self._require_consent, listener
@@ -75,20 +78,25 @@ class Toolbox:
         except (NetMeshError, OSError) as error:
             return text_result(str(error), error=True)
 
-    async def _call_meta_tool(
-        self, name: str, arguments: Fields, listener: Listener | None
-    ) -> Fields:
+    def _invocation(self, arguments: Fields) -> tuple[str, Fields]:
+        """Decoding is the check. The schema is consulted only to word an error."""
+        if len(arguments) != 2 or "arguments" not in arguments:
+            _check_meta_arguments(meta_tools.INVOKE, arguments)
+        try:
+            cap_id = jsonrpc.decode(arguments.get("cap_id", b""), _TEXT)
+            inner = jsonrpc.decode(arguments.get("arguments", jsonrpc.EMPTY), jsonrpc.FIELDS)
+        except jsonrpc.Malformed:
+            _check_meta_arguments(meta_tools.INVOKE, arguments)
+            raise
+        return cap_id if cap_id in self._view.resolved else str(CapId.parse(cap_id)), inner
+
+    async def _call_meta_tool(self, name: str, arguments: Fields) -> Fields:
         _check_meta_arguments(name, arguments)
         if name == meta_tools.SEARCH:
             return await self._search(jsonrpc.decode(arguments["query"], _TEXT))
         if name == meta_tools.LIST_PINNED:
             return data_result({"pinned": [pin.cap_id for pin in self._consent.pinned().values()]})
-        cap_id = jsonrpc.decode(arguments["cap_id"], _TEXT)
-        if cap_id not in self._view.resolved:
-            cap_id = str(CapId.parse(cap_id))
-        if name == meta_tools.INVOKE:
-            inner = jsonrpc.decode(arguments.get("arguments", jsonrpc.EMPTY), jsonrpc.FIELDS)
-            return await self._client.call(cap_id, inner, self._require_consent, listener)
+        cap_id = str(CapId.parse(jsonrpc.decode(arguments["cap_id"], _TEXT)))
         if name == meta_tools.DESCRIBE:
             found = [await self._client.find(cap_id)]
             return data_result(self._with_consent(found, description)[0])

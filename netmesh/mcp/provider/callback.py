@@ -24,12 +24,16 @@ _NOTE_COST = 100
 class Line:
     """The audience of one call. It does nothing until the server has something to say."""
 
-    is_used = False
-    _sender: asyncio.Task[None] | None = None
-    _unsent_size = 0
+    __slots__ = (
+        *("_asking", "_caller", "_has_ended", "_link", "_sender", "_switchboard", "_unsent"),
+        *("_unsent_size", "is_used", "request"),
+    )
+
+    _sender: asyncio.Task[None] | None
 
     def __init__(self, switchboard: Switchboard, caller: Caller, request: Request) -> None:
         self._switchboard, self._caller, self.request = switchboard, caller, request
+        self.is_used = False
 
     @property
     def host(self) -> object:
@@ -41,8 +45,8 @@ class Line:
             level = bytes(note.params.get("level", b"")).decode().strip('"')
             if not revisions.is_loud_enough(level, request.level):
                 return
+        self._use()
         if request.ticket and self._unsent_size < MAX_UNSENT:
-            self._use()
             self._unsent.append(Note(note.method, payloads.without_era(note.params)))
             self._unsent_size += _NOTE_COST + sum(map(len, note.params.values()))
             self._sender = self._sender or asyncio.create_task(self._send_all())
@@ -89,6 +93,8 @@ class Line:
         if not self.is_used:
             self.is_used, self._has_ended = True, False
             self._unsent: list[Note] = []
+            self._unsent_size = 0
+            self._sender = None
             self._asking: set[asyncio.Task[bytes]] = set()
             links = self._switchboard.links.values()
             self._link = next((link for link in links if link.caller is self._caller), None)

@@ -128,8 +128,15 @@ class Relay:
         try:
             if self._booths:
                 async with self._booths.of(caller.entity_id) as own:
-                    return await _attempt(own, work, line)
-            return await _attempt(self._shared, work, line)
+                    return await work(await own.ready(), line)
+            # A request that a server which has just ended never saw goes to its successor.
+            if upstream := self._shared.upstream:
+                try:
+                    return await work(upstream, line)
+                except NotSent:
+                    if upstream.wire.is_open:
+                        raise
+            return await work(await self._shared.ready(), line)
         except NotSent as error:
             raise Refused(Status.BACKPRESSURE, self._redact(str(error))) from None
         except SdkError as error:
@@ -142,17 +149,6 @@ class Relay:
                 with contextlib.closing(line):
                     if (task := asyncio.current_task()) and not task.cancelling():
                         await line.flush()
-
-
-async def _attempt(supervisor: Supervisor, work: _Work, line: Line) -> Fields:
-    """A request that a server which has just ended never saw goes to its successor."""
-    if upstream := supervisor.upstream:
-        try:
-            return await work(upstream, line)
-        except NotSent:
-            if upstream.wire.is_open:
-                raise
-    return await work(await supervisor.ready(), line)
 
 
 async def _list_resources(upstream: Upstream, _: Line) -> Fields:

@@ -169,11 +169,16 @@ class Remote(Wire):
         self, stream: HttpStream, response: h11.Response, verb: str, parent: int | None
     ) -> None:
         headers, status = http.headers_of(response), response.status_code
-        if self.revision is None and http.SESSION in headers and status == 200:
+        if self.revision is None and status == 200 and http.SESSION in headers:
+            if not headers[http.SESSION].isascii():
+                raise Malformed("its session id is not ASCII")
             self._headers[http.SESSION] = headers[http.SESSION]
         if status == 200 and http.media_type(headers) == http.EVENTS:
-            async for message in stream.messages():
-                self._receive(message, parent)
+            async with asyncio.timeout(None) as limit:
+                async for message in stream.messages():
+                    self._receive(message, parent)
+                    if parent and parent not in self._pending and not limit.when():
+                        limit.reschedule(self._loop.time() + IDLE_TIME)  # It should end now.
             return
         body = await stream.body()
         if status == 404 and verb == "POST" and http.SESSION in self._headers:

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Raw
 
 from netmesh.base.background import background
+from netmesh.base.changes import wait_for_event
 from netmesh.base.errors import NetMeshError, SdkError
 from netmesh.mcp import jsonrpc, payloads, revisions
 from netmesh.mcp.jsonrpc import FIELDS, Code, Fields, JsonRpcError, Malformed
@@ -26,6 +27,7 @@ PROBE_TIMEOUT = 3.0
 """Seconds of silence after `server/discover` that suggest a legacy server."""
 ANSWER_TIMEOUT = 120.0
 """Seconds for the handshake or a whole listing. A first start may download the server."""
+SUBSCRIBE_TIMEOUT = 10.0
 RELISTEN_DELAY = 1.0
 MAX_ROUNDS = 32
 """Times that a modern server may ask for input during one call."""
@@ -55,6 +57,7 @@ class _Unfinished(msgspec.Struct, rename="camel"):
 _GREETING = msgspec.json.Decoder(_Greeting)
 _UNFINISHED = msgspec.json.Decoder(_Unfinished)
 _ITEMS = msgspec.json.Decoder(list[Raw])
+_URIS = msgspec.json.Decoder(list[str] | None)
 _TEXT = msgspec.json.Decoder(str | None)
 
 
@@ -72,6 +75,7 @@ class Upstream:
         self._envelope: dict[str, object] = {}
         """The `_meta` of each request: nothing, for a legacy server."""
         self._watchers: dict[str | None, set[Callable[[], None]]] = {}
+        self._acknowledgements: dict[str, asyncio.Event] = {}
         self._logs_debug = False
 
     @property
@@ -155,10 +159,10 @@ class Upstream:
         watchers.add(on_update)
         try:
             if self._envelope:
-                async with background(self._listen({"resourceSubscriptions": [uri]})):
-                    await asyncio.sleep(0)
-                    # The server reads in order, so by this answer it has seen the subscription.
-                    await self.wire.request("server/discover", self._params())
+                async with background(self._listen_to(uri)):
+                    acknowledged = self._acknowledgements.setdefault(uri, asyncio.Event())
+                    if not await wait_for_event(acknowledged, SUBSCRIBE_TIMEOUT):
+                        raise Unanswered("the server did not accept the subscription")
                     yield
             else:
                 await self.wire.request("resources/subscribe", {"uri": uri})
@@ -167,8 +171,13 @@ class Upstream:
             watchers.discard(on_update)
             if not watchers:
                 del self._watchers[uri]
+                self._acknowledgements.pop(uri, None)
                 if not self._envelope:
                     self.wire.send_and_forget("resources/unsubscribe", {"uri": uri})
+
+    async def _listen_to(self, uri: str) -> None:
+        await self._listen({"resourceSubscriptions": [uri]})
+        raise Unanswered("the server ended the subscription")
 
     async def _listen(self, wanted: dict[str, object]) -> None:
         while self.wire.is_open:
@@ -188,6 +197,9 @@ class Upstream:
         if method == revisions.UPDATED:
             for on_update in self._watchers.get(jsonrpc.decode(params.get("uri", b""), _TEXT), ()):
                 on_update()
+        elif method == revisions.LISTENING and (uris := _subscribed(params)):
+            for uri in self._acknowledgements.keys() & uris:
+                self._acknowledgements[uri].set()
         # A change made before a subscription took hold is never announced.
         elif method == revisions.LISTENING or method in map(
             revisions.list_changed, revisions.LISTS
@@ -236,6 +248,11 @@ class Upstream:
         if revisions.MODERN not in greeting.supported_versions:
             raise JsonRpcError(Code.UNSUPPORTED_VERSION, f"it does not speak {revisions.MODERN}")
         self._greeting, self._envelope, self.wire.revision = greeting, meta, revisions.MODERN
+
+
+def _subscribed(acknowledgement: Fields) -> list[str]:
+    granted = jsonrpc.decode(acknowledgement.get("notifications", jsonrpc.EMPTY), FIELDS)
+    return jsonrpc.decode(granted.get("resourceSubscriptions", b"null"), _URIS) or []
 
 
 async def _fulfil(unfinished: _Unfinished, audience: Audience) -> dict[str, object]:
