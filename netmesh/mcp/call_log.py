@@ -93,17 +93,17 @@ def _append(path: Path, lines: bytes) -> None:
     if is_full:
         with files.lock(path, timeout=_LOCK_PATIENCE):
             if path.exists() and path.stat().st_size > MAX_FILE:  # Unless another process did.
-                path.replace(_older(path))
+                path.replace(older_path(path))
 
 
-def _older(path: Path) -> Path:
+def older_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.1")
 
 
 def read_calls(path: Path) -> Iterator[Call]:
     """A line that a crash cut short is passed over."""
     decoder = msgspec.json.Decoder(Call)
-    for each in (_older(path), path):
+    for each in (older_path(path), path):
         with contextlib.suppress(FileNotFoundError), files.open_regular(each) as file:
             _check_header(each, file.readline(4096))
             for line in file:

@@ -16,8 +16,9 @@ from netmesh.mcp.call_log import CallLog, default_path, read_calls
 from netmesh.mcp.provider import isolation
 from netmesh.mcp.upstream import supervisor
 from netmesh.rpc.access import Caller
+from tests.cli.nodes import Nodes
 from tests.mcp.rig import eventually, fixture_server
-from tests.support.mcp import SERVER, is_gone, read_lines, text_of, until
+from tests.support.mcp import SERVER, Host, is_gone, read_lines, text_of, until
 
 FUNCTIONS = """
 import asyncio
@@ -222,3 +223,33 @@ async def test_the_call_log_is_bounded_shared_and_never_written_over_another_fil
     assert "not a call log of this version" in caplog.text
     with pytest.raises(ValueError, match="upgrade"):
         list(read_calls(path))
+
+
+def test_a_node_reloads_on_sighup_and_its_log_and_status_name_what_happened(bridge):
+    def write(**servers):
+        return bridge.cli.write("services.json", json.dumps({"mcpServers": servers}))
+
+    with Nodes(bridge.cli) as nodes:
+        operator = nodes.operator("--services", write())
+        write(s=fixture_server("--library", "a", allow="members"))
+        operator.process.send_signal(signal.SIGHUP)
+        assert operator.next()["added"] == ["s"]
+        assert "mcp.resources" in operator.next()["also"]
+        nodes.join("laptop", nodes.invite()["token"], "--name", "laptop").json()
+        allowed = [f"--allow-capability=s/{each}" for each in ("tell", "leave", "mcp.resources")]
+        argv = bridge.cli.argv("mcp", "serve", "--joined", "laptop", *allowed)
+        host = Host(bridge.cli, argv, bridge.home / "host.log")
+        bridge.callback(host.close)
+        assert (
+            host.request("resources/read", uri="note://a")["result"]["contents"][0]["text"] == "a"
+        )
+        host.invoke("s/leave", status=1)
+        host.invoke("s/tell", notifications=[("notifications/message", {"level": "info"})])
+        host.notification("notifications/message")
+        assert nodes.status("op")["services"][0]["restarts"] == 1
+        rows = until(lambda: len(found := nodes.json("op", "mcp calls")) == 3 and found)
+    assert [(row["caller"], row["tool"], row["outcome"]) for row in rows] == [
+        ("laptop", "s/mcp.resources", "ok"),
+        ("laptop", "s/leave", "failed"),
+        ("laptop", "s/tell", "ok"),
+    ]

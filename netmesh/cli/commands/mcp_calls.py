@@ -2,6 +2,7 @@
 
 import errno
 import heapq
+import os
 import time
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
@@ -36,7 +37,7 @@ def calls(
     limit: Annotated[str, option("--limit", "N", "How many of the latest calls to show.")] = "100",
 ) -> object:
     """List the calls that this machine's providers have served, oldest first."""
-    from netmesh.mcp.call_log import default_path, read_calls
+    from netmesh.mcp.call_log import default_path, older_path, read_calls
 
     if not (limit.isascii() and limit.isdigit() and len(limit) < 10):
         raise UsageError("--limit must be a whole number")
@@ -47,8 +48,9 @@ def calls(
         if state.state_dir:
             raise UsageError("give --call-log or --state-dir, not both")
         logs = [paths.expand(call_log)]
-    if (call_log or state.state_dir) and not logs[0].parent.is_dir():
-        raise FileNotFoundError(errno.ENOENT, "no such directory", str(logs[0].parent))
+    named = logs[0] if call_log else directory if state.state_dir else None
+    if named and not named.exists() and not older_path(named).exists():
+        raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(named))
 
     def is_wanted(call: "Call") -> bool:
         names = (call.tool, call.tool.partition("/")[2])
