@@ -17,10 +17,9 @@ from netmesh.mcp import jsonrpc, native_calls, payloads
 from netmesh.mcp.callbacks import Callbacks, Listener
 from netmesh.mcp.jsonrpc import Fields, JsonRpcError, Malformed
 from netmesh.rpc.errors import RpcError
-from netmesh.services.catalog_feed import DENIALS
 from netmesh.services.catalog_index import Capability
 from netmesh.services.catalog_view import CatalogView
-from netmesh.wire.status import Status
+from netmesh.wire.status import DENIALS, Status
 
 _encode = msgspec.json.Encoder().encode
 

@@ -89,13 +89,16 @@ class Gate:
 
     def denial(self, name: str, caller: Caller, access: Access | None) -> Refused:
         """The caller is told no more than this. The reason goes to the log and the metrics."""
+        refusal = Refused(Status.ADMISSION_DENIED, "denied")
+        if access is None and name.startswith("netmesh."):  # Consumers ask every node for these.
+            return refusal
         rules = access.rules if access else self.rules()
         reason = most_telling([Reason.NO_PROOF, *filter(None, map(caller.objection, rules))])
         self.denials[reason] += 1
         if (key := (caller.entity_id, name[:MAX_SERVICE_NAME], reason)) not in self._logged:
             self._logged[key] = None
             log.warning("denied %r to %s: %s", key[1], caller.entity_id.hex(), reason)
-        return Refused(Status.ADMISSION_DENIED, "denied")
+        return refusal
 
     def admit(self, name: str, caller: Caller, streams: bool) -> Callable[[Any], Awaitable[Any]]:
         """Return the handler, or raise Refused."""

@@ -26,7 +26,7 @@ from netmesh.services.catalog import (
     Page,
 )
 from netmesh.services.roster import Provider
-from netmesh.wire.status import Status
+from netmesh.wire.status import NOT_OFFERED, Status
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +34,6 @@ RETRY_AFTER_LOSS = 0.5
 RETRY_AFTER_REFUSAL = 30.0
 FETCH_TIMEOUT = 120.0
 
-DENIALS = (Status.DENIED, Status.ADMISSION_DENIED)
-_REFUSALS = (*DENIALS, Status.NOT_FOUND)
 _LARGEST_PAGE = 2 * PAGE_BYTES + MAX_TOOL_BYTES
 _PAGE = msgspec.json.Decoder(Page)
 
@@ -63,7 +61,7 @@ class Feed:
 
     @property
     def is_lost(self) -> bool:
-        return isinstance(self.failure, RpcError) and self.failure.status not in _REFUSALS
+        return isinstance(self.failure, RpcError) and self.failure.status not in NOT_OFFERED
 
     @property
     def problem(self) -> NetMeshError | None:
@@ -171,7 +169,7 @@ class ListedFeed(Feed):
             ):
                 tools = await anext(lists)
         except (RpcError, ContractError) as error:
-            if not (isinstance(error, RpcError) and error.status in _REFUSALS):
+            if not (isinstance(error, RpcError) and error.status in NOT_OFFERED):
                 self._fail(error)
                 return
             tools = []  # It admits this node, so what it announces is not tools.

@@ -22,7 +22,6 @@ from netmesh.rpc.link import Link
 from netmesh.rpc.peer import Peer
 from netmesh.rpc.switchboard import Switchboard
 from netmesh.services.attachment import Attachment
-from netmesh.services.catalog_feed import DENIALS
 from netmesh.services.catalog_index import Capability
 from netmesh.services.catalog_view import MAX_PROVIDERS, CatalogView, UnknownCapability
 from netmesh.services.discovery import Discovery
@@ -32,7 +31,7 @@ from netmesh.services.tool_lookup import patiently
 from netmesh.services.verifier import Verifier
 from netmesh.store.org_files import OrgCredentials
 from netmesh.transport.contact import Contact
-from netmesh.wire.status import Status
+from netmesh.wire.status import DENIALS, Status
 
 
 class _OrgDiscovery(Discovery):

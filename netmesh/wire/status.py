@@ -18,3 +18,8 @@ class Status(IntEnum):
     TOO_LARGE = 0x0101
     BAD_REQUEST = 0x8000
     HANDLER_ERROR = 0x8001
+
+
+DENIALS = (Status.DENIED, Status.ADMISSION_DENIED)
+NOT_OFFERED = (*DENIALS, Status.NOT_FOUND)
+"""The service is missing or hidden. Which of these a gate says depends on its other services."""

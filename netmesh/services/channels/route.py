@@ -8,9 +8,8 @@ from netmesh.authority.rules import OnChannel, Reason, most_telling
 from netmesh.rpc.errors import RpcError
 from netmesh.rpc.peer import Peer
 from netmesh.services.verifier import Verifier
-from netmesh.wire.status import Status
+from netmesh.wire.status import NOT_OFFERED, Status
 
-REFUSALS = (Status.ADMISSION_DENIED, Status.DENIED, Status.NOT_FOUND)
 """A gate does not tell a channel that it hides from one that it lacks."""
 
 
@@ -22,7 +21,7 @@ class Route:
 
     def explained(self, error: RpcError, right: ChannelRights) -> RpcError:
         """The serving node says only "denied", but this node can judge its own credentials."""
-        if error.status not in REFUSALS:
+        if error.status not in NOT_OFFERED:
             return error
         cause = lack(self.verifier, self.channel, right) or (
             "that node does not serve it, serves it under another root, or keeps it to subnets "

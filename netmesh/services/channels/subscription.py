@@ -19,8 +19,8 @@ from netmesh.rpc.stream import Stream
 from netmesh.rpc.switchboard import Switchboard
 from netmesh.services.channels.codec import decode, encode
 from netmesh.services.channels.names import subscribe_service
-from netmesh.services.channels.route import REFUSALS, Route
-from netmesh.wire.status import Status
+from netmesh.services.channels.route import Route
+from netmesh.wire.status import NOT_OFFERED, Status
 
 log = logging.getLogger(__name__)
 
@@ -145,7 +145,7 @@ class Subscription:
                 problem = route.explained(error, ChannelRights.SUBSCRIBE)
                 if error.status in _PASSING:
                     tolerant_until = inf
-                elif error.status in REFUSALS and not self.is_admitted:
+                elif error.status in NOT_OFFERED and not self.is_admitted:
                     tolerant_until = min(tolerant_until, network.clock() + _TIME_TO_SERVE)
                 else:
                     tolerant_until = -inf

@@ -20,7 +20,7 @@ from netmesh.rpc.errors import RpcError
 from netmesh.rpc.peer import Peer
 from netmesh.services.transfer.offload import in_thread
 from netmesh.services.transfer.search import Failures, Search, may_pass
-from netmesh.wire.status import Status
+from netmesh.wire.status import NOT_OFFERED, Status
 
 log = logging.getLogger(__name__)
 
@@ -132,7 +132,7 @@ class Fetcher:
 
     def _may_recover(self, holder: Peer, error: RpcError) -> bool:
         """A holder that is restarting has its socket open a little before it serves its store."""
-        is_unserved = error.status in (Status.NOT_FOUND, Status.DENIED)
+        is_unserved = error.status in NOT_OFFERED
         return may_pass(error) or (is_unserved and holder in self.suppliers)
 
     def _has_waited_enough(self) -> bool:
