@@ -2,8 +2,10 @@
 
 import collections.abc
 import inspect
+import json
 import typing
 from collections.abc import Callable
+from functools import partial
 from inspect import Parameter
 from typing import Any
 
@@ -88,8 +90,19 @@ class Signature:
         vars(arguments)["__signature__"] = inspect.Signature(by_name)
         arguments.__annotations__ = {each.name: hints.get(each.name, Any) for each in parameters}
         adapter = TypeAdapter[Any](typing.cast(Any, arguments), config=ConfigDict(strict=True))
-        self.read = adapter.validator.validate_json
+        self.read = partial(_read_strictly, adapter.validator.validate_json)
         return adapter
+
+
+def _read_strictly(parse: Callable[[bytes], dict[str, Any]], request: bytes) -> dict[str, Any]:
+    """JSON Schema counts 2.0 as an integer, and strict pydantic does not."""
+    try:
+        return parse(request)
+    except ValidationError as error:
+        if not any(each["type"] == "int_type" for each in error.errors()):
+            raise
+    whole = json.loads(request, parse_float=lambda t: int(n) if (n := float(t)).is_integer() else n)
+    return parse(json.dumps(whole).encode())
 
 
 def faults_of(error: ValidationError) -> str:

@@ -74,7 +74,7 @@ async def test_the_contract_comes_from_the_annotations(world):
 async def test_values_and_models_go_both_ways(world):
     tools = await served(world, add, grow)
     assert await tools.call("add", {"a": 2**70}) == 2**70 + 1
-    assert await tools.call("shop/add", {"a": 1, "b": 2}) == 3
+    assert await tools.call("shop/add", {"a": 1.0, "b": 2}) == 3
     leaf = Tree.model_validate({"the-label": "leaf"})
     assert (await tools.call_typed("acme/grow", leaf, Tree)).children == [leaf]
     with pytest.raises(RpcError, match=r"result of add does not fit.*may have run"):

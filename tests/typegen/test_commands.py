@@ -78,6 +78,7 @@ def test_output_is_repeatable_and_a_skipped_tool_is_named(cli, language):
     ("flags", "cause"),
     [
         ([], "s.json is not a usable snapshot"),
+        (["--wait", "1s"], "remove --wait"),
         (["--timeout", "5", "--bind", "[::]:0"], "--bind, --t"),
     ],
 )
@@ -151,3 +152,13 @@ def test_a_refusal_is_an_error_and_not_an_empty_snapshot(tmp_path):
         result = bridge.cli.run("typegen", "snapshot", "--out", "s", *flags)
     assert (result.code, "denied by the provider" in result.err) == (5, True)
     assert not (tmp_path / "s").exists()
+
+
+def test_finding_nothing_replaces_no_earlier_output(tmp_path):
+    with Bridge(tmp_path) as bridge:
+        flags = (*bridge.flags("consumer", bridge.wrap()), "--out", "kept")
+        kept = bridge.cli.write("kept/index.ts", "earlier")
+        line = ("typegen", "generate", "--language", "ts", "--tag", "absent", "--timeout", "4s")
+        result = bridge.cli.run(*line, *flags)
+    assert (result.code, kept.read_text()) == (3, "earlier")
+    assert "is left as it is" in result.err

@@ -6,7 +6,8 @@ from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from netmesh.base import paths
-from netmesh.base.errors import ExitCode, NetMeshError, UsageError
+from netmesh.base.durations import parse_duration
+from netmesh.base.errors import ExitCode, NetMeshError, SdkError, UsageError
 from netmesh.cli.invocation import Invocation
 from netmesh.cli.joined import JoinedPlan, plan_joined
 from netmesh.cli.options import OptionGroup, TargetOptions, flag, option
@@ -33,6 +34,10 @@ class Selection(OptionGroup):
     tool: Annotated[
         list[str] | None, option("--tool", "TOOL_ID...", "Only these, as TOOL or SERVER/TOOL.")
     ] = None
+    wait: Annotated[
+        str | None,
+        option("--wait", "DURATION", "Listen this long for providers that are still starting."),
+    ] = None
     node: Annotated[
         str | None, option("--node", "ID", "Accepted for the Rust net-mesh's sake, and unused.")
     ] = None
@@ -47,6 +52,7 @@ class Selection(OptionGroup):
 class _Capture(Plan):
     mesh: MeshPlan | JoinedPlan
     destination: str
+    wait: float
 
     def report(self, invocation: Invocation) -> dict[str, object]:
         return {"destination": self.destination, **self.mesh.report(invocation)}
@@ -55,11 +61,19 @@ class _Capture(Plan):
         from netmesh.cli.capture import capture
         from netmesh.cli.runner import run
 
-        return run(invocation, self.mesh, partial(capture, invocation, query)) or []
+        found = run(invocation, self.mesh, partial(capture, invocation, query, self.wait)) or []
+        out = paths.expand(self.destination)
+        # Finding nothing most often means that a provider is down.
+        if not found and (any(out.iterdir()) if out.is_dir() else out.exists()):
+            raise SdkError(f"no tool was found, so {out} is left as it is")
+        return found
 
 
-def _plan_capture(invocation: Invocation, target: TargetOptions, out: str) -> _Capture:
-    return _Capture(plan_joined(invocation, target) or plan_client(invocation, target), out)
+def _plan_capture(
+    invocation: Invocation, selection: Selection, target: TargetOptions, out: str
+) -> _Capture:
+    wait = 0.0 if selection.wait is None else parse_duration(selection.wait, "--wait")
+    return _Capture(plan_joined(invocation, target) or plan_client(invocation, target), out, wait)
 
 
 def snapshot(
@@ -69,7 +83,7 @@ def snapshot(
     target: TargetOptions,
 ) -> object:
     """Save the contracts of the tools that this identity may call. No tool runs."""
-    plan = _plan_capture(invocation, target, out)
+    plan = _plan_capture(invocation, selection, target, out)
     if target.inspect_target:
         return plan
     from netmesh.typegen.snapshot import save
@@ -99,9 +113,9 @@ def generate(
     if (chosen := _LANGUAGES.get(language.strip().lower())) is None:
         raise UsageError(f"--language must be python or ts, not {language!r}")
     if from_snapshot is None:
-        plan: Plan = _plan_capture(invocation, target, out)
+        plan: Plan = _plan_capture(invocation, selection, target, out)
     else:
-        _refuse_live_flags(invocation, target)
+        _refuse_live_flags(invocation, selection, target)
         plan = LocalPlan(Place(from_snapshot, "flag"), Place(out, "flag"))
     if target.inspect_target:
         return plan
@@ -131,13 +145,14 @@ def generate(
     }
 
 
-def _refuse_live_flags(invocation: Invocation, target: TargetOptions) -> None:
+def _refuse_live_flags(invocation: Invocation, selection: Selection, target: TargetOptions) -> None:
     # An identity alone reaches nobody, and the Rust net-mesh lets it pass.
     names = [
         each.name for each in fields(target) if each.name not in ("identity", "inspect_target")
     ]
     given = [flag_of(name) for name in names if getattr(target, name) is not None]
     given += ["--timeout"] * (invocation.time_left() is not None)
+    given += ["--wait"] * (selection.wait is not None)
     if given:
         raise UsageError(f"--from-snapshot uses no network; remove {', '.join(given)}")
 
