@@ -47,7 +47,7 @@ async def test_a_member_behind_nat_has_the_fact_before_it_attests(site, kind):
 @managed
 async def test_a_dead_process_of_a_member_does_not_hide_its_live_one(site):
     org, (_, a, _), (desk, _, _) = await three(site, "public", "public")
-    AuthorityDesk(await site.open("a", site.host()))
+    await site.open("a", site.host())  # An SDK process, with no desk.
     await site.until(lambda: sum(e.caller.name == "a" for e in site.op.switchboard.members) == 2)
     [both] = await desk.courier.ask_each(["a"], asking(org, desk), 3)
     await site.crash(a)

@@ -151,7 +151,7 @@ def test_inspect_refuses_a_file_with_a_changed_signature_or_of_the_other_family(
         data[-9] = ord("1" if data[-9] == ord("0") else "0")
         do.cli.write("changed", bytes(data))
         own, foreign = ("org", "subnet") if is_orgs else ("subnet", "org")
-        refused(do.run(f"{own} inspect changed"), 2, "changed")
+        refused(do.run(f"{own} inspect changed"), 2, "damaged")
         refused(do.run(f"{foreign} inspect {name}"), 2, name)
 
 
