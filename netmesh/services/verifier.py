@@ -54,6 +54,7 @@ class Verifier:
         self._switchboard = switchboard
         self._checked_grantees: set[bytes] = set()
         self._stamp: object = None
+        self._listed: object = None
         self._due = inf
         self._woken = asyncio.Event()
         self._task: asyncio.Task[None] | None = None
@@ -75,7 +76,10 @@ class Verifier:
         assert directory
         stamp = directory.stamp()
         owner, wallet, policy = directory.owner(), directory.wallet.read(), directory.policy.read()
-        floors, revoked = directory.unsigned_revocations()
+        listed = directory.stamp(directory.state_path)  # It can be long, so it is read sparingly.
+        floors, revoked = (
+            ([], set()) if listed == self._listed else directory.unsigned_revocations()
+        )
         if owner and owner.certificate.member != trust.entity_id:
             raise UsageError(f"the org certificate in {directory.path} is for another identity")
         trust.certificate, trust.audience, trust.skew = owner or (None, None, 0)
@@ -86,7 +90,7 @@ class Verifier:
         trust.facts.revoked_grants |= revoked
         self.hold(wallet.held if wallet else [])
         self.facts.load()
-        self._stamp = stamp
+        self._stamp, self._listed = stamp, listed
 
     def hold(self, wallet: list[Held]) -> None:
         """Show these from now on, with the org certificate, on every connection."""

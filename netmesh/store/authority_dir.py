@@ -93,9 +93,10 @@ class AuthorityDir:
         self.policy = RecordFile(root / "policy.json", Policy)
         self._facts = root / "facts-v1"
 
-    def stamp(self) -> object:
+    def stamp(self, file: Path | None = None) -> object:
         """Differs after any change, since every write renames a file into place."""
-        times = [path.stat().st_mtime_ns for path in (self.path, self._facts) if path.exists()]
+        watched = [file] if file else [self.path, self._facts]
+        times = [path.stat().st_mtime_ns for path in watched if path.exists()]
         # A second change within one tick of the file system's clock would leave no trace.
         is_settled = all(abs(time.time_ns() - each) > _TICK for each in times)
         return times if is_settled else object()

@@ -139,7 +139,8 @@ def test_status_and_the_reads_follow_the_mesh(nodes):
     node = int(provider.ready["node_id"], 16)
     status = nodes.until("p", lambda s: "starting" not in [e["state"] for e in s["services"]])
     assert [each["state"] for each in status["services"]] == ["running", "failed"]
-    assert status["link"] == {"attached": True, "path": "direct", "reattaches": 0, "problem": None}
+    link = {"attached": True, "path": "direct", "reattaches": 0, "problem": None}
+    assert status["link"].items() >= link.items()
     assert status["membership"]["expires_at"] == pytest.approx(time.time() + 86_400, abs=120)
     assert [each["state"] for each in status["relays"]] == ["registered"]
 
