@@ -36,8 +36,8 @@ class Relations(msgspec.Struct, frozen=True, array_like=True):
     mesh: bool = True
     """False for a standalone link, which a device that has joined redeems."""
     subnet: SubnetTerms | None = None
-    channel: ChannelTerms | None = None
     org: bytes | None = None
+    channel: ChannelTerms | None = None
 
     @property
     def names(self) -> list[str]:

@@ -61,8 +61,8 @@ class Desk:
         relations = Relations(
             mesh,
             self._subnet_terms(*subnet) if subnet else None,
-            self._channel_terms(*channel) if channel else None,
             bytes.fromhex(org) if org else None,
+            self._channel_terms(*channel) if channel else None,
         )
         token = self._operator.invite(
             life,

@@ -116,6 +116,7 @@ class LinkDesk:
             if held.kind == "channel" and not held.standalone and held.name in channels:
                 joined["channel"] = channels[held.name]
         link = {f"subnet_{key}": own[key] for key in ("active", "admitted", "detail") if own}
+        link["readmissions"] = self._links.readmissions if self._links else 0
         if standalone := {_key(held): row for held, row in subnets if held.standalone}:
             link["standalone"] = standalone
         org = self._org(verdicts)

@@ -52,7 +52,9 @@ class LinkKeeper:
         self._verifier = device.verifier
         self._store = RelationStore(device.state.authority)
         self._attempts: dict[bytes, _Attempt] = {}
-        """The last one for each invitation, if it achieved nothing."""
+        """The last one for each invitation."""
+        self.readmissions = 0
+        """Reconnections on which it showed a subnet credential that was in force."""
 
     def problem(self, offer: bytes) -> str | None:
         return self._attempts.get(offer, _Attempt()).problem
@@ -81,7 +83,12 @@ class LinkKeeper:
         attachment, attachments = self._device.attachment, 0
         while True:
             changes = self._verifier.changes.next, attachment.changes.next
-            if attachments != (attachments := attachment.attachments):
+            if attachments != attachment.attachments:
+                rules = map(subnet_rule, self._verifier.own.subnets)
+                self.readmissions += attachments > 0 and None in map(
+                    self._verifier.objection, rules
+                )
+                attachments = attachment.attachments
                 # An operator that has restarted may have been given what it lacked.
                 self._attempts = {k: v._replace(again_at=-inf) for k, v in self._attempts.items()}
             due_in = inf

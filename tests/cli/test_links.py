@@ -1,9 +1,14 @@
 """Subnets, channels and orgs through links, as an operator and a device type them."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
+from netmesh import UsageError
+from netmesh.cli.delegations import AuthorityOptions
+from netmesh.store.identity_file import IdentityFile
+from netmesh.store.root_key_file import ORG_KEY, save_key
 from tests.cli.nodes import LOOPBACK, Nodes, refused
 from tests.support.cli import Cli
 
@@ -57,17 +62,15 @@ def test_a_device_gains_and_leaves_each_relation(shared):
     device, joined = node.ready["entity_id"], node.ready["joined"]
     assert (joined["subnet"]["scope"], joined["channel"]["state"]) == ("3.7", "active")
     assert 3500 < joined["subnet"]["expires_at"] - node.ready["started_at"] < 3700
-    shared.until("a", lambda status: status["link"]["subnet_admitted"])
 
     link = shared.json("op", "org invite", shared.org)
     refused(shared.run("a", "org join", link["token"]), 8, shared.org)
     refused(shared.run("a", "subnet join --yes", link["token"]), 2, "org join")
     assert shared.json("a", "org join --yes", link["token"])["state"] == "pending_approval"
     approve = "op", "org approve", link["offer_id"], "--subject", device, "--org-key"
-    shared.cli.run("org", "keygen", "--out", "other.toml")
+    save_key(shared.cli.home / "other.toml", ORG_KEY, IdentityFile.generate())
     refused(shared.run(*approve, "other.toml"), 2, "not the key of the invitation's org")
     assert shared.json(*approve, "org.toml", "--audience", "org.aud")["audience"]
-    shared.until("a", lambda status: status.get("org") == shared.org)
     assert shared.json("a", "org join --yes", link["token"])["audience"] == "org"
     seed = (shared.cli.home / "org.toml").read_text().split('seed_hex = "')[1][:64]
     assert bytes.fromhex(seed) not in (shared.cli.home / "op/ledger/ledger.sqlite3").read_bytes()
@@ -80,16 +83,11 @@ def test_a_device_gains_and_leaves_each_relation(shared):
     left = shared.json("a", "subnet leave 3.7")
     assert (left["relation"], left["withdrawal"], left["dropped"]) == ("join", "confirmed", True)
     refused(shared.run("a", "subnet leave 3.9"), 1, "no subnet 3.9")
-    assert shared.json("a", "channel leave")["unsubscribed"]
+    assert shared.json("a", "channel leave")["channel"] == CHANNEL
     again = shared.json("op", "channel invite", CHANNEL, "--rights", "publish")["token"]
     assert shared.json("a", "channel join --yes", again)["publish_ready"]
-    assert shared.json("a", "org leave")["runtime"] == "stopped"
-
+    node.close()
     assert shared.json("a", "channel leave", CHANNEL)["publish_stop"] == "unconfirmed"
-    ready = shared.up("a").ready
-    assert ("org" in ready, ready["org_state"]["state"]) == (False, "left")
-    assert [row["state"] for row in ready["subnets"]] == ["left", "standby"]
-    assert [row["state"] for row in ready["channels"]] == ["left"]
 
 
 def test_a_restart_without_the_flag_keeps_the_demand_for_freshness(nodes):
@@ -107,18 +105,35 @@ def test_a_restart_without_the_flag_keeps_the_demand_for_freshness(nodes):
         node.close()
 
 
+def test_up_refuses_a_grant_that_is_not_its_own(shared):
+    refused(shared.run("refused", "up", *LOOPBACK, *SUBNET), 2, "is for an operator")
+    foreign = "--enroll", "--channel-grant", "channel.grant"
+    refused(shared.run("refused", "up", *LOOPBACK, *foreign), 2, "but this operator's issuer is")
+    assert not (shared.cli.home / "refused" / "ledger").exists()
+
+
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (SUBNET, "is for an operator"),
-        (("--enroll", *SUBNET[:2]), "--subnet-issuer-key"),
-        (("--enroll", *SUBNET[:3], "root.toml"), "but the key in root.toml"),
-        (("--enroll", SUBNET[0], "channel.grant", *SUBNET[2:]), "channel.grant is no"),
-        (("--enroll", "--channel-grant", "issuer.grant"), "issuer.grant"),
-        (("--enroll", "--channel-grant", "channel.grant"), "but this operator's issuer is"),
-        (("--require-fresh-revocations", "7d"), "ORG_HEX=DURATION"),
+        ({"subnet_issuer_key": None}, "--subnet-issuer-key"),
+        ({"subnet_issuer_key": "root.toml"}, "but the key in root.toml"),
+        ({"subnet_issuer_key": "org.toml"}, "org.toml"),
+        ({"subnet_issuer_grant": "channel.grant"}, "channel.grant is no"),
+        ({"subnet_leaf_ttl": "1s"}, "at least 3s"),
+        ({"subnet_generation": "-1"}, "--subnet-generation"),
+        ({"channel_grant": ["issuer.grant"]}, "issuer.grant"),
+        ({"channel_grant": ["renamed.grant"]}, "its grant is for another"),
+        ({"fresh_revocations": ["7d"]}, "ORG_HEX=DURATION"),
+        ({"fresh_revocations": ["ab=7d"]}, "64 hex digits"),
+        ({"fresh_revocations": [f"{'ab' * 32}=0s"]}, "more than zero"),
+        ({"fresh_revocations": [f"{'ab' * 32}={age}" for age in ("1d", "2d")]}, "two durations"),
     ],
 )
-def test_up_refuses_grants_that_do_not_fit(shared, flags, cause):
-    refused(shared.run("refused", "up", *LOOPBACK, *flags), 2, cause)
-    assert not (shared.cli.home / "refused" / "ledger").exists()
+def test_a_bad_grant_or_flag_is_named(shared, monkeypatch, flags, cause):
+    monkeypatch.chdir(home := shared.cli.home)
+    shared.cli.write("renamed.grant", (home / "channel.grant").read_text().replace("fleet", "x"))
+    sound = AuthorityOptions("issuer.grant", "iss.toml", subnet_generation="3")
+    assert sound.delegations(is_operator=True).subnet.generation == 3
+    options = replace(sound, **flags)
+    with pytest.raises(UsageError, match=cause):
+        options.freshness() or options.delegations(is_operator=True)

@@ -14,6 +14,14 @@ def ask(host, *words, **options):
     return json.loads(host.run("net-mesh", *words, **options).stdout)
 
 
+def ask_each(*commands):
+    """Run each (host, line) at once, and return what they print."""
+    started = [host.start("net-mesh", *line.split()) for host, line in commands]
+    for process in started:
+        assert process.wait() == 0, process.stderr
+    return [json.loads(process.stdout) for process in started]
+
+
 def ready(process):
     process.event("ready")
     return process
@@ -22,7 +30,8 @@ def ready(process):
 class Site:
     """Starts a relay on each host named `relay...`, and the operator on `operator`."""
 
-    def __init__(self, lab):
+    def __init__(self, lab, flags=lambda issuer: ()):
+        """`flags` makes further ones for the operator's `up`, given its issuer's key."""
         check_isolation(lab)
         self.lab = lab
         self.operator = host = lab["operator"]
@@ -37,14 +46,14 @@ class Site:
         }
         named = [word for each in relays for word in ("--relay", each.address(RELAY_PORT))]
         self.node = host.start(
-            "net-mesh", "-v", "up", "--enroll", "--bind", host.bind(7700), *named
+            "net-mesh", "-v", "up", "--enroll", "--bind", host.bind(7700), *named, *flags(issuer)
         )
         for process in (*self.relays.values(), self.node):
             ready(process)
 
-    def invite(self, *hosts):
+    def invite(self, *hosts, terms=()):
         """Put one token on each host, as the file `token`."""
-        making = [self.operator.start("net-mesh", "invite", "create") for _ in hosts]
+        making = [self.operator.start("net-mesh", "invite", "create", *terms) for _ in hosts]
         for host, process in zip(hosts, making, strict=True):
             assert process.wait() == 0, process.stderr
             host.write("token", json.loads(process.stdout)["token"], secret=True)

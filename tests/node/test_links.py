@@ -304,6 +304,23 @@ async def test_a_channel_is_subscribed_until_it_is_left(site):
 
 
 @managed
+async def test_nothing_outlives_the_operators_grants(site):
+    estate = await Estate(site).start(grant_life=20)
+    await estate.serve()
+    device = await estate.device("device", subnet=scope("3.7"), channel=(CHANNEL, SUBSCRIBE))
+    await asyncio.sleep(30)
+    node = await seen(device)
+    [leaf], [channel] = node["subnets"], node["channels"]
+    assert (leaf["state"], channel["state"], channel["subscribed"]) == ("expired", "expired", False)
+    assert "grant for subnet 3.7 has expired" in leaf["renew_error"]
+    await estate.restart()
+    await site.until(lambda: device.attachment.attachments == 2, 30)
+    link = await estate.link(channel=(CHANNEL, SUBSCRIBE))
+    assert (await redeem(device, link))["subscribed"]
+    assert await subnet_states(device) == {"3.7": "admitted"}
+
+
+@managed
 async def test_a_device_keeps_asking_for_approval_across_a_restart(site):
     estate = await Estate(site).start()
     device = await estate.device("device")
@@ -366,12 +383,13 @@ async def test_an_orgs_state_follows_removal_readmission_expiry_and_leaving(site
 @managed
 async def test_holding_a_sound_certificate_is_not_being_admitted(site):
     estate = await Estate(site).start()
-    device, policy = await estate.device("device"), estate.op.state.authority
+    device, policy = await estate.device("device", subnet=scope("3")), estate.op.state.authority
     await estate.enrol(device)
     policy.demand_freshness({estate.org.id.hex(): 60})
     policy.demand_freshness({"ab" * 32: 5})
     await estate.restart()
     await site.until(lambda: device.attachment.attachments == 2, 30)
+    assert (await device.desk.observe()).link["readmissions"] == 1
     assert (await seen(device))["org_state"]["state"] == "refused"
     policy.demand_freshness({estate.org.id.hex(): None})
     estate.op.verifier.reload()

@@ -31,15 +31,16 @@ class Estate:
         self.org, self.subnets, self.channel_root = Org(clock), Subnets(clock), Root(clock)
         self.issuer_key = Identity.generate()
 
-    async def start(self, life=600, generation=1, grant_generation=1, **options):
+    async def start(self, life=600, generation=1, grant_life=3600, **options):
         state = StateDir(self.site.root / "operator")
         state.make()
+        end = int(self.host.wall_clock()) + grant_life
         grant = self.subnets.issue(
             subnet.IssuerGrant,
             issuer=self.issuer_key.entity_id,
             scope=subnet.parse_scope("3"),
             max_rights=ATTACH | ROUTE,
-            generation=grant_generation,
+            not_after=end,
         )
         token = self.channel_root.issue(
             ChannelToken,
@@ -48,6 +49,7 @@ class Estate:
             rights=11,
             channel=channel_hash(CHANNEL),
             depth=1,
+            not_after=end,
         )
         grants = Delegations(
             SubnetIssuer(grant, self.issuer_key, life, generation), {CHANNEL: token}
