@@ -80,6 +80,7 @@ def test_a_device_gains_and_leaves_each_relation(shared):
     assert (switched["state"], switched["previous"]) == ("installed", "3.7")
     back = shared.json("a", "subnet activate 3.7")
     assert (back["changed"], back["admitted"], back["previous"]) == (True, True, "3.8")
+    assert "node.subnets.2.scope" in shared.run("a", "node status --output table").out
     left = shared.json("a", "subnet leave 3.7")
     assert (left["relation"], left["withdrawal"], left["dropped"]) == ("join", "confirmed", True)
     refused(shared.run("a", "subnet leave 3.9"), 1, "no subnet 3.9")

@@ -47,7 +47,10 @@ def status(invocation: Invocation, state: StateOptions) -> object:
 
 def _by_row(report: dict[str, object]) -> dict[str, object]:
     """Numbered keys give each field of a list's records a line of its own."""
-    return {
-        key: dict(enumerate(value, 1)) if isinstance(value, list) else value
-        for key, value in report.items()
-    }
+    rows = dict(report)
+    for key, value in report.items():
+        if isinstance(value, dict):
+            rows[key] = _by_row(value)
+        elif isinstance(value, list) and all(isinstance(each, dict) for each in value):
+            rows[key] = dict(enumerate(value, 1))
+    return rows
