@@ -15,6 +15,7 @@ import msgspec
 
 from netmesh.authority import subnet
 from netmesh.authority.channel import ChannelCredential
+from netmesh.authority.delegation import DelegationChain
 from netmesh.authority.facts import Facts
 from netmesh.authority.layout import Timed
 from netmesh.authority.org import (
@@ -27,6 +28,7 @@ from netmesh.authority.org import (
     commitment,
 )
 from netmesh.authority.rules import (
+    Delegated,
     InOrg,
     InSubnet,
     KnownTo,
@@ -43,6 +45,7 @@ T = TypeVar("T")
 
 MAX_SHOWN = 64
 """Credentials of each kind."""
+MAX_DELEGATIONS = 8
 _MAX_VERDICTS = 4096
 _Some = Annotated[tuple[bytes, ...], msgspec.Meta(max_length=MAX_SHOWN)]
 
@@ -58,6 +61,7 @@ class Proof(msgspec.Struct, frozen=True, omit_defaults=True):
     """Of grants. They go only to a provider that has proved to be the grant's target."""
     subnets: _Some = ()
     channels: _Some = ()
+    delegations: Annotated[tuple[bytes, ...], msgspec.Meta(max_length=MAX_DELEGATIONS)] = ()
 
     def __repr__(self) -> str:
         return "Proof(...)"
@@ -79,6 +83,7 @@ class Trust:
     """Seconds of leeway on an org's credentials."""
     freshness: dict[bytes, int] = field(default_factory=dict)
     """For some orgs, the greatest age of the newest bundle at which their members still pass."""
+    delegation_floors: dict[bytes, int] = field(default_factory=dict)
 
     def changed(self) -> None:
         self.facts.revision += 1
@@ -94,6 +99,7 @@ class Bearer:
         self.grants = self._own(CapabilityGrant.decode, proof.grants)
         self.subnets = self._own(SubnetCredential.decode, proof.subnets)
         self.channels = self._own(ChannelCredential.decode, proof.channels)
+        self.delegations = self._own(DelegationChain.decode, proof.delegations)
         self._audience_proof = proof.audience_proof
         self._commitments = set(map(commitment, proof.audience_keys))
         self._verdicts: dict[Rule, Reason | None] = {}
@@ -120,6 +126,7 @@ class Bearer:
         windows: list[tuple[Timed, int]] = [(each, trust.skew) for each in of_orgs if each]
         windows += [(each.leaf, 0) for each in self.subnets]
         windows += [(each.leaf, 0) for each in self.channels]
+        windows += [(each.leaf, 0) for each in self.delegations]
         times = [t for each, s in windows for t in (each.not_before - s, each.not_after + s)]
         if self.certificate:
             return min(t for t in (*times, self._fresh_until(self.certificate.org), inf) if t > now)
@@ -153,6 +160,8 @@ class Bearer:
                 return self._any(self.subnet_objection(each, rule, now) for each in self.subnets)
             case OnChannel():
                 return self._any(_channel(each, rule, now) for each in self.channels)
+            case Delegated():
+                return self._any(self._delegation(each, rule, now) for each in self.delegations)
 
     def _any(self, verdicts: Iterable[Reason | None]) -> Reason | None:
         """None if one passes, or else the reason of the one that came nearest."""
@@ -231,6 +240,12 @@ class Bearer:
         reason = self._membership(self.certificate, grant.grantee, now)
         return reason or _time(grant, now, self._trust.skew)
 
+    def _delegation(self, chain: DelegationChain, rule: Delegated, now: float) -> Reason | None:
+        if chain.root != rule.root:
+            return Reason.SIGNER
+        is_revoked = chain.is_revoked(self._trust.delegation_floors)
+        return Reason.REVOKED if is_revoked else _time(chain.leaf, now, 0)
+
     def subnet_objection(self, held: SubnetCredential, rule: InSubnet, now: float) -> Reason | None:
         """Why this one credential does not meet the rule."""
         (leaf, issuer), facts, authority = held, self._facts, rule.authority
@@ -274,6 +289,6 @@ def _subject(credential: object) -> bytes | None:
             return credential.member
         case DispatcherGrant():
             return credential.dispatcher
-        case SubnetCredential() | ChannelCredential():
+        case SubnetCredential() | ChannelCredential() | DelegationChain():
             return credential.leaf.subject
     return None

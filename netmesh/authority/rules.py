@@ -47,7 +47,11 @@ class OnChannel(_Rule, frozen=True):
     right: int
 
 
-Rule = InOrg | Protected | KnownTo | InSubnet | OnChannel
+class Delegated(_Rule, frozen=True):
+    root: bytes
+
+
+Rule = InOrg | Protected | KnownTo | InSubnet | OnChannel | Delegated
 
 
 Callers = int | bytes | InOrg | InSubnet

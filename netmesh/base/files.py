@@ -17,6 +17,7 @@ from typing import BinaryIO
 PRIVATE = 0o600
 PUBLIC = 0o644
 LOCK_TIMEOUT = 10.0
+_TICK_NS = 20_000_000
 
 
 def open_regular(path: Path) -> BinaryIO:
@@ -61,6 +62,14 @@ def write(
     finally:
         if staged.exists():
             staged.unlink()
+
+
+def stamp(*paths: Path) -> object:
+    """Differs after any of them is written, or a file is written into one that is a directory."""
+    times = [path.stat().st_mtime_ns for path in paths if path.exists()]
+    # A second change within one tick of the file system's clock would leave no trace.
+    is_settled = all(abs(time.time_ns() - each) > _TICK_NS for each in times)
+    return times if is_settled else object()
 
 
 def remove(*paths: Path) -> None:

@@ -28,6 +28,7 @@ class JoinedPlan(Plan):
     bind: HostPort | None
     provenance: Mapping[str, str]
     metrics: HostPort | None
+    delegation: str | None
 
     def report(self, invocation: Invocation) -> dict[str, object]:
         profile = invocation.profile
@@ -80,6 +81,7 @@ def plan_joined(
         bind=bind,
         provenance=provenance,
         metrics=metrics.address() if metrics else None,
+        delegation=options.delegation,
     )
 
 

@@ -157,4 +157,7 @@ class TargetOptions(OptionGroup):
     bind: Annotated[
         str | None, option("--bind", "IP:PORT", "The local UDP address. Port 0 picks a free one.")
     ] = None
+    delegation: Annotated[
+        str | None, option("--delegation", "PATH", "Show providers this `identity delegate` file.")
+    ] = None
     inspect_target: InspectTarget = False

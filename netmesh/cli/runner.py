@@ -100,6 +100,8 @@ async def _execute(
     )
     mesh = make_node()
     mesh.unready = "starting"
+    if plan.delegation:
+        mesh.hold_delegation(plan.delegation)
 
     def started() -> None:
         deadline.reschedule(None)

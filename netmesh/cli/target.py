@@ -42,6 +42,7 @@ class MeshPlan(Plan):
     bind: HostPort | None
     """None: a wildcard socket for both address families, since a name may resolve to either."""
     provenance: Mapping[str, str]
+    delegation: str | None
     metrics: HostPort | None = None
 
     def report(self, invocation: Invocation) -> dict[str, object]:
@@ -126,7 +127,7 @@ def _plan(
     identity = None if identity_path is None else load_identity(identity_path)
     by_flag = listen or psk.origin != "profile" or "flag" in (origins[key] for key in _PEER_KEYS)
     origins |= {"psk": psk.origin, "mode": "flag" if by_flag else "profile"}
-    return MeshPlan(hosted, identity, psk, target, bind, origins)
+    return MeshPlan(hosted, identity, psk, target, bind, origins, options.delegation)
 
 
 def flag_of(key: str) -> str:

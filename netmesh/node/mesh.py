@@ -10,7 +10,9 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
+from netmesh.authority.delegation import DelegationChain
 from netmesh.authority.membership import Admission, Membership
+from netmesh.authority.rules import Delegated
 from netmesh.base import paths
 from netmesh.base.address import HostPort
 from netmesh.base.errors import NetMeshError, UsageError
@@ -27,6 +29,7 @@ from netmesh.rpc.peer import Peer
 from netmesh.rpc.switchboard import Switchboard
 from netmesh.services.attachment import Attachment
 from netmesh.services.attestor import Attestor
+from netmesh.services.delegation_floors import apply_floors, follow_floors
 from netmesh.services.directory import Directory
 from netmesh.services.discovery import Discovery
 from netmesh.services.names import Bindings
@@ -35,7 +38,8 @@ from netmesh.services.removals import RemovalGossip
 from netmesh.services.roster import Provider
 from netmesh.services.verifier import Verifier
 from netmesh.store.authority_dir import AuthorityDir
-from netmesh.store.org_files import OrgCredentials
+from netmesh.store.org_files import OrgCredentials, read_org_file
+from netmesh.store.revocations import RevocationStore
 from netmesh.transport.contact import Contact
 from netmesh.transport.network import Network
 from netmesh.transport.udp import UdpNetwork
@@ -111,6 +115,7 @@ class Mesh:
         self._bind = None if bind is None else HostPort.parse(bind, "the bind address")
         self._switchboard: Switchboard | None = None
         self._vital: list[asyncio.Task[None]] = []
+        self._chains: list[bytes] = []
         self._is_open = False
 
     @staticmethod
@@ -152,7 +157,7 @@ class Mesh:
             )
             cleanup.push_async_callback(board.close)
             self.removals = RemovalGossip(board, self.admission, self._keep_removals)
-            self.verifier = Verifier(board, self.identity.entity_id)
+            self.verifier = Verifier(board, self.identity.entity_id, self._chains)
             self.attestor = Attestor(board, self.verifier, self.identity)
             if self.metrics_address and meters:
                 await self._serve_metrics(self.metrics_address, meters, cleanup)
@@ -295,6 +300,24 @@ class Mesh:
         self, tool: str, arguments: object = None, item: Any = Any, *, timeout: float | None = None
     ) -> AsyncIterator[Any]:
         return self.tool_desk.listed.stream(tool, arguments, item, timeout=timeout)
+
+    def hold_delegation(self, path: str | Path) -> None:
+        """Show providers what `net-mesh identity delegate` wrote for this node's identity."""
+        chain = read_org_file(path, DelegationChain)
+        if chain.leaf.subject != self.identity.entity_id:
+            raise UsageError(f"{path} is a delegation to another identity than this node's")
+        if chain.leaf.not_after <= self.network.wall_clock():
+            raise UsageError(f"the delegation in {path} has expired")
+        self._chains.append(chain.encode())
+        if self._is_open:
+            self.verifier.hold(self.verifier.wallet)
+
+    def delegates_of(self, root: bytes, revocations: str | Path | None = None) -> Access:
+        """The holders of a delegation from `root` that `net-mesh identity revoke` has not ended."""
+        store = RevocationStore(revocations or paths.revocation_store())
+        apply_floors(self.verifier, store)
+        self.switchboard.start(follow_floors(self.verifier, store))
+        return Access(rules=frozenset([Delegated(root)]))
 
     def install_org_authority(self, directory: str | Path) -> None:
         """Use a directory that `net-mesh node adopt` wrote. A joined node uses its own unasked."""

@@ -12,8 +12,9 @@ from math import inf
 
 import msgspec
 
-from netmesh.authority.bearer import MAX_SHOWN, Bearer, Proof, Trust
+from netmesh.authority.bearer import MAX_DELEGATIONS, MAX_SHOWN, Bearer, Proof, Trust
 from netmesh.authority.rules import KnownTo, Reason, Rule, root_of
+from netmesh.base import files
 from netmesh.base.changes import Changes, wait_for_event
 from netmesh.base.errors import NetMeshError, UsageError
 from netmesh.base.limits import KIB
@@ -37,8 +38,11 @@ _NOTHING = Proof()
 
 
 class Verifier:
-    def __init__(self, switchboard: Switchboard, entity_id: bytes) -> None:
+    def __init__(
+        self, switchboard: Switchboard, entity_id: bytes, delegations: list[bytes]
+    ) -> None:
         self.trust = Trust(entity_id)
+        self._delegations = delegations
         self.facts = KnownFacts(switchboard, self.trust.facts, self._is_of_concern, self.review)
         self.wallet: list[Held] = []
         self.proof = _NOTHING
@@ -60,6 +64,7 @@ class Verifier:
         self._task: asyncio.Task[None] | None = None
         switchboard.gate.serve(SERVICE, self._answer, access=Access.PUBLIC)
         switchboard.introduce = self._introduce
+        self.hold([])
 
     def use(self, directory: AuthorityDir) -> None:
         """Run with what this directory holds, now and as it changes."""
@@ -76,7 +81,7 @@ class Verifier:
         assert directory
         stamp = directory.stamp()
         owner, wallet, policy = directory.owner(), directory.wallet.read(), directory.policy.read()
-        listed = directory.stamp(directory.state_path)  # It can be long, so it is read sparingly.
+        listed = files.stamp(directory.state_path)  # It can be long, so it is read sparingly.
         floors, revoked = (
             ([], set()) if listed == self._listed else directory.unsigned_revocations()
         )
@@ -101,7 +106,12 @@ class Verifier:
 
         trust, self.wallet = self.trust, wallet
         certificate = trust.certificate.encode() if trust.certificate else b""
-        proof = Proof(certificate, subnets=active("subnet"), channels=active("channel"))
+        proof = Proof(
+            certificate,
+            subnets=active("subnet"),
+            channels=active("channel"),
+            delegations=tuple(self._delegations[-MAX_DELEGATIONS:]),
+        )
         if proof != self.proof:
             self.proof, self.own = proof, Bearer(trust, trust.entity_id, proof)
             for link in self._switchboard.members:

@@ -7,7 +7,6 @@ facts-v1/          a file for each signed revocation or control fact, named by i
 """
 
 import os
-import time
 from collections.abc import Container, Iterator, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -23,7 +22,6 @@ from netmesh.store.org_files import read_audience
 from netmesh.store.record_file import RecordFile
 
 _MAX_STATE = 256 * MIB
-_TICK = 20_000_000
 
 
 class Ownership(msgspec.Struct):
@@ -93,13 +91,8 @@ class AuthorityDir:
         self.policy = RecordFile(root / "policy.json", Policy)
         self._facts = root / "facts-v1"
 
-    def stamp(self, file: Path | None = None) -> object:
-        """Differs after any change, since every write renames a file into place."""
-        watched = [file] if file else [self.path, self._facts]
-        times = [path.stat().st_mtime_ns for path in watched if path.exists()]
-        # A second change within one tick of the file system's clock would leave no trace.
-        is_settled = all(abs(time.time_ns() - each) > _TICK for each in times)
-        return times if is_settled else object()
+    def stamp(self) -> object:
+        return files.stamp(self.path, self._facts)
 
     def owner(self) -> Owner | None:
         if (ownership := self.ownership.read()) is None:

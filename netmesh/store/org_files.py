@@ -1,4 +1,4 @@
-"""An org's credentials as files: signed records as hex in JSON, and audience keys as raw bytes."""
+"""An org's credentials, and delegations, as hex in JSON files; audience keys as raw bytes."""
 
 import json
 from collections.abc import Iterable
@@ -9,6 +9,7 @@ from typing import Self, TypeVar
 import msgspec
 
 from netmesh.authority.bearer import MAX_SHOWN
+from netmesh.authority.delegation import DelegationChain
 from netmesh.authority.layout import Record
 from netmesh.authority.org import (
     Audience,
@@ -26,11 +27,12 @@ from netmesh.base.limits import MIB
 from netmesh.base.secret_files import read_secret
 from netmesh.store.documents import FORMAT_VERSION, Document, check_version
 
-R = TypeVar("R", bound=Record)
+R = TypeVar("R", bound=Record | DelegationChain)
 
 MAX_FILE = 16 * MIB
 
-_KEYS: dict[type[Record], str] = {
+_KEYS: dict[type[Record | DelegationChain], str] = {
+    DelegationChain: "delegation",
     OrgCertificate: "cert",
     DispatcherGrant: "grant",
     CapabilityGrant: "grant",
@@ -40,7 +42,7 @@ _KEYS: dict[type[Record], str] = {
 _GRANT_AUDIENCE, _OWNER_AUDIENCE = b"\x01", b"\x02"
 
 
-def org_file(record: Record) -> bytes:
+def org_file(record: Record | DelegationChain) -> bytes:
     fields = {"version": FORMAT_VERSION, _KEYS[type(record)]: record.encode().hex()}
     return json.dumps(fields, indent=2).encode()
 

@@ -2,13 +2,11 @@
 
 from pathlib import Path
 
+from netmesh.authority.delegation import SUBJECT_REVOKED
 from netmesh.base.errors import SdkError, UsageError
 from netmesh.base.ids import parse_hex
 from netmesh.store.documents import string
 from netmesh.store.json_store import JsonStore, Record
-
-SUBJECT_REVOKED = 2**32 - 1
-"""The highest floor. It also revokes whatever was granted to the entity."""
 
 
 class RevocationStore:

@@ -26,6 +26,7 @@ COMMANDS = {
     "identity generate": "identity:generate",
     "identity show": "identity:show",
     "identity fingerprint": "identity:fingerprint",
+    "identity delegate": "identity_delegate:delegate",
     "identity revoke": "identity:revoke",
     "up": "up:up",
     "down": "node:down",

@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+from netmesh.authority.delegation import SUBJECT_REVOKED
 from netmesh.base import ids, paths
 from netmesh.base.errors import UsageError
 from netmesh.cli.options import (
@@ -15,7 +16,7 @@ from netmesh.cli.options import (
 from netmesh.cli.plan import NAMED_AT_RUNTIME, LocalPlan, Place, Signer
 from netmesh.cli.values import parse_unsigned
 from netmesh.store.identity_file import IdentityFile, load_identity
-from netmesh.store.revocations import SUBJECT_REVOKED, RevocationStore
+from netmesh.store.revocations import RevocationStore
 
 IdentityPath = Annotated[str, argument("PATH", "The identity file.")]
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from netmesh.base import paths
+from netmesh.base import ids, paths
 from netmesh.base.errors import SdkError, UsageError
 from netmesh.cli.access_options import AccessOptions
 from netmesh.cli.invocation import Invocation
 from netmesh.cli.joined import plan_joined
-from netmesh.cli.options import TargetOptions, argument, flag, option
+from netmesh.cli.options import RevocationStorePath, TargetOptions, argument, flag, option
 from netmesh.cli.output import Output
 from netmesh.cli.service_options import MetricsOptions
 from netmesh.cli.target import plan_service
@@ -25,6 +25,11 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ServerOptions(AccessOptions):
+    owner_root: Annotated[
+        str | None,
+        option("--owner-root", "ENTITY", "Also admit whoever holds a delegation from this root."),
+    ] = None
+    revocation_store: RevocationStorePath = None
     env: Annotated[
         list[str] | None,
         option("--env", "KEY=VALUE", "Set a variable for the server, which inherits only a few."),
@@ -58,6 +63,11 @@ class ServerOptions(AccessOptions):
             "--call-log", "PATH", "Record calls here, or `off`. Default: where `mcp calls` looks."
         ),
     ] = None
+
+    def root(self) -> bytes | None:
+        if self.revocation_store is not None and self.owner_root is None:
+            raise UsageError("--revocation-store applies to delegations, so it needs --owner-root")
+        return None if self.owner_root is None else ids.parse_hex(self.owner_root, "--owner-root")
 
     def rules(self) -> "Rules":
         from netmesh.mcp.provider.service import Rules
@@ -157,6 +167,7 @@ def _publish(
         raise UsageError("give --credentialed or --no-credentials, not both")
     joined = plan_joined(invocation, target, metrics, listen=listen)
     plan = joined or plan_service(invocation, target, metrics, listen=listen)
+    options.root()
     options.check(has_state=joined is not None)
     if target.inspect_target:
         return plan
@@ -202,7 +213,7 @@ def _traits(options: ServerOptions, env: dict[str, str]) -> "Traits":
 class _Wrapped:
     label: str
     service: "Service | NativeService"
-    admitted: AccessOptions
+    admitted: ServerOptions
     call_log: Path | None
 
 
@@ -218,6 +229,9 @@ async def _serve(session: "Session", wrapped: _Wrapped, output: Output) -> None:
         return [{"name": service.name} | publisher.health()]
 
     mesh, service = session.mesh, wrapped.service
+    if root := wrapped.admitted.root():
+        delegates = mesh.delegates_of(root, wrapped.admitted.revocation_store)
+        service = service._replace(access=service.access | delegates)
     with observed(mesh, report, wrapped.call_log) as calls:
         publisher = publisher_of(mesh, service, calls, output.event)
         if session.peer:
@@ -241,4 +255,5 @@ def _wrapped_event(
         "visibility": "members" if service.access.public else "owner_only",
         "scope": "mesh" if service.access.public else "same_root_identity",
         **wrapped.admitted.report(),
+        **({"delegation_root": root.hex()} if (root := wrapped.admitted.root()) else {}),
     }
