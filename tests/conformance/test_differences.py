@@ -19,50 +19,15 @@ from tests.support.cli import PSK
 
 pytestmark = pytest.mark.conformance
 
-NEW_COMMANDS = {
-    *("serve", "call", "cap search", "cap forget", "doctor"),
-    *("member ls", "member remove", "enrollment rotate-psk"),
-    *("transfer serve", "transfer contents", "transfer rm"),
-}
+PAGE, _ADDED_COMMANDS, _ADDED_FLAGS = (
+    (ROOT / "docs" / "differences.md").read_text().split("## Added ")
+)
+_quoted = re.compile("`(.*?)`").findall
+NEW_COMMANDS = set(_quoted(_ADDED_COMMANDS))
 NEW_FLAGS = {
-    "wrap": {"--psk-from", "--metrics-addr", "--allow-members"},
-    "mcp serve": {"--psk-from", "--metrics-addr"},
-    "mcp pin approve": {"--joined"},
-    "up": {
-        *("--join-from", "--name", "--services"),
-        *("--membership-ttl", "--port-mapping", "--metrics-addr"),
-        *("--store-allow", "--store-allow-members"),
-    },
-    "enrollment init": {"--if-missing", "--out"},
-    "invite create": {"--uses"},
-    "typegen snapshot": {"--joined", "--psk-from", "--wait"},
-    "typegen generate": {"--joined", "--psk-from", "--wait"},
-    "transfer send-blob": {"--stage", "--state-dir"},
-    "transfer send-dir": {"--stage", "--state-dir"},
-    "transfer recv-blob": {"--joined", "--psk-from", "--force", "--max-size", "--concurrency"},
-    "transfer recv-dir": {"--joined", "--psk-from", "--force", "--max-size"},
-    **{
-        f"transfer {verb}": {"--joined", "--psk-from", "--from"}
-        for verb in ("ls", "status", "cancel")
-    },
-    "netdb tasks ls": {"--text", "--after", "--limit", "--status"},
-    "netdb memories ls": {"--text", "--after", "--limit", "--tag", "--pinned", "--unpinned"},
-    "netdb tasks create": {"--force"},
-    "join": {"--name", "--identity", "--bind"},
-    "relay serve": {"--allow-issuer", "--max-mib-per-second", "--metrics-addr"},
-    **{
-        words: {"--state-dir", "--joined"}
-        for words in ("peer ls", "cap show", "cap query", "cap nodes")
-    },
-}
-MISSING_FLAGS = {
-    "wrap": {"--owner-root", "--revocation-store"},
-    "mcp serve": {"--trust-equivalent-providers"},
-    "up": {
-        *("--subnet-issuer-grant", "--subnet-issuer-key", "--subnet-leaf-ttl"),
-        *("--subnet-generation", "--channel-grant", "--require-fresh-revocations"),
-    },
-    "invite create": {"--subnet", "--subnet-rights", "--org", "--channel", "--channel-rights"},
+    words: set(_quoted(flags))
+    for commands, flags in re.findall(r"^\|(.*)\|(.*)\|$", _ADDED_FLAGS, re.M)
+    for words in _quoted(commands)
 }
 INSPECT = f"mcp serve {PEER} --inspect-target"
 
@@ -90,32 +55,24 @@ def flags_of(sides, words):
     ]
 
 
-def surplus(sides, side):
-    """The flags that only one side has, for each command that both have."""
-    both = {words: flags_of(sides, words) for words in {"", *COMMANDS} - NEW_COMMANDS - {"help"}}
-    return {words: only for words, pair in both.items() if (only := pair[side] - pair[1 - side])}
-
-
 def test_the_page_and_the_tests_list_the_same_differences():
-    page = (ROOT / "docs" / "differences.md").read_text()
-    rows = [f"test_{row.replace('-', '_')}" for row in re.findall(r"^\| `([\w-]+)` \|", page, re.M)]
+    rows = [f"test_{row.replace('-', '_')}" for row in re.findall(r"^\| `([\w-]+)` \|", PAGE, re.M)]
     tests = [name for name in globals() if name.startswith("test_")]
     assert rows == tests[1:]
 
 
 def test_new_commands(sides):
-    for words in COMMANDS.keys() - {"help"}:
-        assert sides.codes(words, "--help") == [2 if words in NEW_COMMANDS else 0, 0], words
+    lacking = {words for words in COMMANDS if sides.original.run(*words.split(), "--help").code}
+    assert lacking - {"help"} == NEW_COMMANDS
 
 
 def test_new_flags(sides):
-    found = surplus(sides, 1)
-    assert found.keys() == {"", *COMMANDS} - NEW_COMMANDS - {"help"}
-    assert found == {words: {"--log-format", *NEW_FLAGS.get(words, ())} for words in found}
-
-
-def test_missing_flags(sides):
-    assert surplus(sides, 0) == MISSING_FLAGS
+    shared = {"", *COMMANDS} - NEW_COMMANDS - {"help"}
+    assert NEW_FLAGS.keys() <= shared
+    for words in shared:
+        original, ours = flags_of(sides, words)
+        added = {"--log-format", *NEW_FLAGS.get(words, ())}
+        assert (original - ours, ours - original) == (set(), added), words
 
 
 def test_elvish(sides):
@@ -414,7 +371,8 @@ def test_status_keys(meshes):
         status = nodes.status("device")
         return {*status, *status["link"]} & {"org_pending", "readmissions", "peers"}
 
-    assert list(map(keys, meshes)) == [{"org_pending", "readmissions"}, {"peers"}]
+    shared = {"org_pending", "readmissions"}
+    assert list(map(keys, meshes)) == [shared, {*shared, "peers"}]
 
 
 def test_running_reads(sides):

@@ -16,7 +16,6 @@ WORDS = {
     *("relations", "path", "attach_path", "enroll_path", "credentials", "runtime", "mode"),
     *("relay_state", "relay_transport", "required"),
 }
-ORG_AND_SUBNET_KEYS = {"org_pending", "link.readmissions"}
 
 
 def outline(value, prefix=""):
@@ -65,7 +64,7 @@ def assert_agree(sides, tell):
             zip(*(story.notes for story in stories), strict=True)
         )
         for key, value in theirs.items()
-        if ours.get(key, "absent") != value and key not in ORG_AND_SUBNET_KEYS
+        if ours.get(key, "absent") != value
     ]
     assert differences == []
 
