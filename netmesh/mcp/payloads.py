@@ -36,6 +36,11 @@ class Request(msgspec.Struct, gc=False, omit_defaults=True):
     progress: bool = False
     level: str | None = None
     capabilities: Raw = jsonrpc.EMPTY
+    headers: dict[str, str] | None = None
+    """The caller's secrets, for an HTTP server."""
+
+    def __repr__(self) -> str:
+        return "Request(...)"
 
 
 class Note(msgspec.Struct, omit_defaults=True):

@@ -16,6 +16,7 @@ from netmesh.base import paths
 from netmesh.base.durations import parse_duration
 from netmesh.base.errors import UsageError
 from netmesh.base.secret_files import read_secret
+from netmesh.contracts.forwarding import forwardable_name
 from netmesh.contracts.names import server_name
 from netmesh.contracts.tool import Traits
 from netmesh.mcp import host_file
@@ -34,7 +35,8 @@ _INCLUDE = ("includeTools", "allowedTools", "enabledTools", "tools")
 _EXCLUDE = ("excludeTools", "disabledTools")
 _PROCESS = ("command", "args", "env", "envFile", "cwd")
 _KEYS = (
-    *(*_PROCESS, *_URL, "headers", "python", "type", "transport", "disabled", "enabled"),
+    *(*_PROCESS, *_URL, "headers", "acceptHeaders", "python", "type", "transport"),
+    *("disabled", "enabled"),
     *("allow", "rights", *_INCLUDE, *_EXCLUDE, "timeout", "toolTimeouts", "isolate", "restart"),
 )
 _SPELLINGS = {key.lower(): key for key in _KEYS}
@@ -126,6 +128,9 @@ def _service(name: str, entry: object, exposure: str | None, file: Path) -> Serv
             _check_unknown_key(name, key, value)
     access, rules = _access(entry.get("allow", [])), _rules(entry)
     isolate, restart = _switch(entry, "isolate", False), _switch(entry, "restart", True)
+    accepted = sorted(map(forwardable_name, _words(entry.get("acceptHeaders", []), "the headers")))
+    if accepted and not any(key in entry for key in _URL):
+        raise UsageError('"acceptHeaders" needs a "url": a forwarded header goes only into HTTP')
     if "python" in entry:
         if isolate or any(entry.get(key) for key in (*_PROCESS, *_URL)):
             raise UsageError(
@@ -140,7 +145,8 @@ def _service(name: str, entry: object, exposure: str | None, file: Path) -> Serv
         url = next(_word(entry[key], f'"{key}"') for key in _URL if key in entry)
         headers = _variables(entry, "headers", references, exposure)
         lowered = {key.lower(): value.strip() for key, value in headers.items()}
-        server, names = Endpoint(references.expand(url).strip(), lowered), [*headers]
+        server = Endpoint(references.expand(url).strip(), lowered, tuple(accepted))
+        names = [*headers, *accepted]
     else:
         server = _command(entry, references, exposure)
         names = [*server.env]

@@ -60,5 +60,6 @@ def _digest(secret: bytes, service: Service | NativeService) -> bytes:
     allowed = sorted(map(repr, access.allowed | access.rules))
     server = [list(command.argv), sorted(command.env.items()), access.public, allowed]
     server += [command.cwd] if command.cwd else []
+    server += [*service.accepted_headers] if isinstance(service, Service) else []
     message = b"netmesh server claim v1" + json.dumps(server).encode()
     return hmac.digest(secret, message, "sha256").hex().encode()

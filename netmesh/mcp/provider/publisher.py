@@ -6,8 +6,11 @@ import functools
 import logging
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from netmesh.base import ids
 from netmesh.base.errors import SdkError
+from netmesh.contracts.forwarding import ACCEPTS
 from netmesh.contracts.tool import ContractError, JsonObject
 from netmesh.mcp import definitions
 from netmesh.mcp.call_log import CallLog
@@ -44,7 +47,7 @@ class Publisher:
         self.shelf = Shelf(mesh, service, calls)
         self._mesh, self._service, self._on_event = mesh, service, on_event
         self._supervisor = Supervisor(service.command, service.name, restart=service.restart)
-        self._booths = Booths(service, self._prepare_booth) if service.isolate else None
+        self._booths = Booths(service, self._prepare_booth)
         self._relay = Relay(mesh.switchboard, service, self._supervisor, self._booths)
         self._has_started = False
         self._mirrored: dict[str, JsonObject] = {}
@@ -52,9 +55,9 @@ class Publisher:
     def health(self) -> JsonObject:
         """With a server for each caller, one in a crash loop speaks for all."""
         booths, worst = self._booths, self._supervisor
-        for each in booths.supervisors if booths else ():
+        for each in booths.supervisors:
             worst = each if each.state == "crash_loop" else worst
-        restarts = self._supervisor.restarts + (booths.restarts if booths else 0)
+        restarts = self._supervisor.restarts + booths.restarts
         error = None if worst.state == "running" else worst.error
         return {"state": worst.state, "restarts": restarts, "error": error}
 
@@ -74,8 +77,7 @@ class Publisher:
             if isinstance(self._mesh, ManagedMesh):
                 stack.enter_context(claim_name(self._mesh, service))
                 _warn_of_short_ids(service)
-            if self._booths:
-                stack.push_async_callback(self._booths.close)
+            stack.push_async_callback(self._booths.close)
             return await self._supervisor.run(self._prepare, attend, self._note_failure)
 
     def _note_failure(self, status: int | None, pause: float) -> None:
@@ -136,6 +138,8 @@ class Publisher:
             revision = f"{self._supervisor.restarts}.{upstream.resource_changes}"
             tool = definitions.resources_descriptor(revision, *about)
             items.append(Item(tool.tool_id, tool, relay.resources))
+        if tags := tuple(ACCEPTS + name for name in service.accepted_headers):
+            items = [each._replace(tool=replace(each.tool, tags=tags)) for each in items]
         upstream.wire.mirrored = self._mirrored
         change = self.shelf.stock(items, skipped)
         self.shelf.serve_watchers(relay.watch)

@@ -45,9 +45,10 @@ _PARAMS = msgspec.json.Decoder(_Params)
 
 class Relay:
     def __init__(
-        self, board: Switchboard, service: Service, shared: Supervisor, booths: Booths | None
+        self, board: Switchboard, service: Service, shared: Supervisor, booths: Booths
     ) -> None:
         self._board, self._shared, self._booths = board, shared, booths
+        self._isolates = service.isolate
         self._redact = service.command.redact
 
     async def tool(self, name: str, data: bytes) -> bytes:
@@ -126,8 +127,8 @@ class Relay:
         caller = CALLER.get()
         line = Line(self._board, caller, request)
         try:
-            if self._booths:
-                async with self._booths.of(caller.entity_id) as own:
+            if self._isolates or request.headers:
+                async with self._booths.of(caller.entity_id, request.headers or {}) as own:
                     return await work(await own.ready(), line)
             # A request that a server which has just ended never saw goes to its successor.
             if upstream := self._shared.upstream:

@@ -67,6 +67,10 @@ class Service(NamedTuple):
     isolate: bool = False
     restart: bool = True
 
+    @property
+    def accepted_headers(self) -> tuple[str, ...]:
+        return self.command.accepted if isinstance(self.command, Endpoint) else ()
+
 
 class NativeService(NamedTuple):
     name: str

@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 from urllib.parse import urlsplit
 
 from netmesh.base.errors import UsageError
+from netmesh.contracts.forwarding import HEADER_NAME, SET_BY_BRIDGE, check_value
 from netmesh.mcp.upstream.process import hide
-
-_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_OURS = re.compile(r"host|content-.*|transfer-encoding|connection|accept|mcp-.*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -18,6 +17,10 @@ class Endpoint:
 
     url: str = field(repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    accepted: tuple[str, ...] = ()
+    """The headers that callers may supply, in lower case."""
+    forwarded: tuple[str, ...] = field(default=(), repr=False)
+    """Those values of `headers` that one caller supplied."""
 
     def __post_init__(self) -> None:
         try:
@@ -32,10 +35,15 @@ class Endpoint:
         if parts.username is not None:
             raise UsageError('"url" may not hold a user or password; set an Authorization header')
         for name, value in self.headers.items():
-            if not _NAME.fullmatch(name) or _OURS.fullmatch(name):
+            if not HEADER_NAME.fullmatch(name) or SET_BY_BRIDGE.fullmatch(name):
                 raise UsageError('a name in "headers" is not valid, or is one that the bridge sets')
             if not re.fullmatch(r"([!-~]([ -~]*[!-~])?)?", value):
                 raise UsageError(f"the header {name} must be one line of ASCII")
+
+    def for_caller(self, headers: Mapping[str, str]) -> Self:
+        """With a caller's accepted headers in place of the operator's."""
+        values = tuple(map(check_value, headers.values()))
+        return replace(self, headers={**self.headers, **headers}, forwarded=values)
 
     def redact(self, text: str) -> str:
         query = re.findall(r"=([^&]*)", urlsplit(self.url).query)

@@ -16,6 +16,7 @@ from netmesh.base.tasks import stop_tasks
 from netmesh.mcp import http, jsonrpc, revisions
 from netmesh.mcp.http import HttpStream
 from netmesh.mcp.jsonrpc import Code, JsonRpcError, Malformed
+from netmesh.mcp.upstream.echoes import Echoes
 from netmesh.mcp.upstream.endpoint import Endpoint
 from netmesh.mcp.upstream.wire import NotSent, OnNotification, Unanswered, Wire
 
@@ -44,6 +45,8 @@ class Remote(Wire):
             "host": url.netloc,
             "accept": f"{http.JSON}, {http.EVENTS}",
         }
+        self._hide = Echoes(endpoint.forwarded).hide
+        self._suspect = "the forwarded value" if endpoint.forwarded else 'its "headers"'
         self._idle: list[tuple[float, HttpStream]] = []
         self._tasks: set[asyncio.Task[None]] = set()
         self._exchanges: dict[int, asyncio.Task[None]] = {}
@@ -176,7 +179,7 @@ class Remote(Wire):
         if status == 200 and http.media_type(headers) == http.EVENTS:
             async with asyncio.timeout(None) as limit:
                 async for message in stream.messages():
-                    self._receive(message, parent)
+                    self._receive(self._hide(message), parent)
                     if parent and parent not in self._pending and not limit.when():
                         limit.reschedule(self._loop.time() + IDLE_TIME)  # It should end now.
             return
@@ -185,9 +188,9 @@ class Remote(Wire):
             self.is_open = False
             raise NotSent("it has forgotten the session")
         if status in (401, 403):
-            raise JsonRpcError(Code.INTERNAL_ERROR, f'HTTP status {status}; check its "headers"')
+            raise JsonRpcError(Code.INTERNAL_ERROR, f"HTTP status {status}; check {self._suspect}")
         if http.media_type(headers) == http.JSON and b'"jsonrpc"' in body:
-            self._receive(body, parent)
+            self._receive(self._hide(body), parent)
         if status >= 300:
             raise JsonRpcError(Code.INTERNAL_ERROR, f"HTTP status {status}")
         if parent in self._pending or verb == "GET":
