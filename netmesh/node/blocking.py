@@ -16,7 +16,8 @@ from netmesh.base.address import HostPort
 from netmesh.base.loops import new_event_loop
 from netmesh.base.tasks import start_task, stop_tasks
 from netmesh.crypto.identity import Identity
-from netmesh.node.mesh import Mesh, Stats
+from netmesh.node.core import Stats
+from netmesh.node.mesh import Mesh
 from netmesh.rpc.access import Access
 from netmesh.rpc.peer import Peer
 from netmesh.rpc.stream import Stream
