@@ -79,11 +79,17 @@ class Peer:
         return await self._until_live(self._clock())
 
     async def call(
-        self, service: str, request: bytes = b"", *, timeout: float | None = None
+        self,
+        service: str,
+        request: bytes = b"",
+        *,
+        timeout: float | None = None,
+        patience: float = RECONNECT_TIMEOUT,
     ) -> bytes:
         """Run the service's handler at most once, and return its reply or raise RpcError.
 
-        Cancelling the call, or passing `timeout` seconds, cancels the handler.
+        Cancelling the call, or passing `timeout` seconds, cancels the handler. `patience` is how
+        long an unsent call waits for a peer that is silent, starting or stopping.
         """
         if type(request) is not bytes or len(request) > MAX_MESSAGE:
             request = checked_body(request, "request", may_have_run=False)
@@ -97,7 +103,7 @@ class Peer:
                 if slots.free and time_left > 0 and (link := self._live_link(now)):
                     slots.free -= 1
                 else:
-                    link, time_left = await self._wait_for_slot(began, timeout)
+                    link, time_left = await self._wait_for_slot(began, timeout, patience)
                 try:
                     call, reply = link.calls.call(service, request, time_left)
                     return await reply
@@ -106,7 +112,7 @@ class Peer:
                     raise
                 except RpcError as error:
                     waited = self._clock() + _RETRY_PAUSE - began
-                    if not error.transient or waited > RECONNECT_TIMEOUT:
+                    if not error.transient or waited > patience:
                         raise
                     if timeout is not None and waited >= timeout:
                         message = f"no time is left, and {error.message}"
@@ -186,7 +192,9 @@ class Peer:
                 raise ConnectError(f"{self.contact.address}: {error.message}") from None
             raise
 
-    async def _wait_for_slot(self, began: float, timeout: float | None) -> tuple[Link, float]:
+    async def _wait_for_slot(
+        self, began: float, timeout: float | None, patience: float = RECONNECT_TIMEOUT
+    ) -> tuple[Link, float]:
         """Wait until a call may be sent. Return the link and what remains of the timeout."""
         now = self._clock()
         left = inf if timeout is None else began + timeout - now
@@ -197,7 +205,7 @@ class Peer:
             async with asyncio.timeout(None if left == inf else left):
                 await self._slots.take()
                 try:
-                    link = await self._until_live(began)
+                    link = await self._until_live(began, patience)
                 except BaseException:
                     self._slots.give_back()
                     raise
@@ -226,7 +234,7 @@ class Peer:
         round_trip = link.connection.sender.recovery.rtt.smoothed
         return link if quiet < min(_QUIET_ROUND_TRIPS * round_trip, _QUIET_AT_MOST) else None
 
-    async def _until_live(self, began: float) -> Link:
+    async def _until_live(self, began: float, patience: float = RECONNECT_TIMEOUT) -> Link:
         asked_at = self._clock()  # Any answer since then will do, however slow our own loop is.
         while (link := self._live_link(asked_at)) is None:
             if self.is_closed:
@@ -235,8 +243,8 @@ class Peer:
                 raise RpcError(Status.UNAUTHORIZED, self._dial_error, may_have_run=False)
             # A call that queued for a slot behind a healthy peer's work has not been waiting on it.
             heard_at = self._link.connection.acks.heard_at if self._link else -inf
-            patience = max(began, heard_at + _QUIET_AT_MOST / 2) + RECONNECT_TIMEOUT - self._clock()
-            if patience <= 0:
+            left = max(began, heard_at + _QUIET_AT_MOST / 2) + patience - self._clock()
+            if left <= 0:
                 reason = self._dial_error or f"{self.contact.address} is not answering"
                 raise RpcError(Status.UNREACHABLE, str(reason), may_have_run=False)
             if self._link and not self._link.connection.is_closed:
@@ -245,7 +253,7 @@ class Peer:
                 self.redial()
             self._changed.clear()
             try:
-                async with asyncio.timeout(max(patience, 0.001)):
+                async with asyncio.timeout(max(left, 0.001)):
                     await self._changed.wait()
             except TimeoutError:
                 continue
