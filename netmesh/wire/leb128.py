@@ -37,18 +37,19 @@ class Reader:
         return self._offset == len(self._data)
 
     def number(self) -> int:
-        start, number = self._offset, 0
-        if start < len(self._data) and (first := self._data[start]) < 0x80:
-            self._offset = start + 1
-            return first
-        for index, byte in enumerate(self._data[start : start + 10]):
-            number |= (byte & 0x7F) << 7 * index
-            if byte < 0x80 and number <= MAX_NUMBER:
-                self._offset = start + index + 1
+        start, number, shift = self._offset, 0, 0
+        for byte in self._data[start : start + 10]:
+            if byte < 0x80:
+                number += byte << shift
+                if number > MAX_NUMBER:
+                    break
+                self._offset = start + shift // 7 + 1
                 return number
-            if index == 9:
-                raise Malformed(f"the number at byte {start} is longer than 64 bits")
-        raise self._truncated()
+            number += byte - 0x80 << shift
+            shift += 7
+        if start + 10 > len(self._data):
+            raise self._truncated()
+        raise Malformed(f"the number at byte {start} is longer than 64 bits")
 
     def take(self, count: int) -> bytes:
         start, end = self._offset, self._offset + count

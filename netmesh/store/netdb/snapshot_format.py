@@ -79,7 +79,10 @@ class Reader(leb128.Reader):
 
     def memory(self) -> Memory:
         id, content = self._id(), self._text()
-        tags = checked_tags([self._text() for _ in range(self._at_most(MAX_TAGS))])
+        start = self._offset
+        tags = tuple([self._text() for _ in range(self._at_most(MAX_TAGS))])
+        if self._offset - start > MAX_TEXT:
+            checked_tags(tags)
         return Memory(id, content, tags, self._text(), self.number(), self.number(), self._flag())
 
     def _end(self) -> int:
@@ -89,7 +92,11 @@ class Reader(leb128.Reader):
         return end
 
     def _id(self) -> int:
-        if (id := self.number()) != self.number():
+        start, id = self._offset, self.number()
+        middle, end = self._offset, 2 * self._offset - start
+        if self._data[start:middle] == self._data[middle:end]:
+            self._offset = end
+        elif id != self.number():
             raise Malformed(f"a record has two different ids before byte {self._offset}")
         return id
 

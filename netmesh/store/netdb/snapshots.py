@@ -67,13 +67,14 @@ class Staged:
 
     def apply(self, db: sqlite3.Connection, model: Model[Record]) -> None:
         table = Table(db, model)
-        was_empty = table.is_empty()
         db.execute(f"PRAGMA cache_size = -{_CACHE_KIB}")
-        for (row,) in self._db.execute(f"SELECT row FROM {model.table} ORDER BY key"):
-            record = model.from_row(marshal.loads(row))
-            table.put(record, None if was_empty else table.get(record.id))
-        if was_empty:
-            table.compact()
+        in_order = self._db.execute(f"SELECT row FROM {model.table} ORDER BY key")
+        rows = (marshal.loads(row) for (row,) in in_order)
+        if table.is_empty():
+            table.load(rows)
+        else:
+            for record in map(model.from_row, rows):
+                table.put(record, table.get(record.id))
         table.next_seq = max(table.next_seq, self._next_seqs[model.table])
 
     def _stage(self, model: Model[Record], reader: Reader, record: Callable[[], Record]) -> None:

@@ -1,10 +1,10 @@
 """One kind of record within a transaction. A write keeps the table and its indexes in step."""
 
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Generic
 
-from netmesh.store.netdb.schema import SHIFT, Model, Record, indexed
+from netmesh.store.netdb.schema import SHIFT, Model, Record, Row, indexed
 
 
 class Table(Generic[Record]):
@@ -54,9 +54,21 @@ class Table(Generic[Record]):
             self._db.execute(definition)
         self.next_seq = 0
 
-    def compact(self) -> None:
-        """Merge the text index into one run, so that later writes inherit no merging."""
-        self._db.execute(f"INSERT INTO {self._name}_text ({self._name}_text) VALUES ('optimize')")
+    def load(self, rows: Iterable[Row]) -> None:
+        """Fill an empty table, from rows in order of key, far more quickly than `put` would."""
+        db, name = self._db, self._name
+        marks = ",".join("?" * len(db.execute(f"SELECT * FROM {name}").description))
+        db.executemany(f"INSERT INTO {name} VALUES ({marks})", rows)
+        labels = (
+            (label, record.id - SHIFT)
+            for record in self.all()
+            for label in self._model.labels(record)
+        )
+        db.executemany(f"INSERT INTO {name}_labels VALUES (?, ?)", labels)
+        texts = ((row[0], indexed(row[1])) for row in db.execute(f"SELECT * FROM {name}"))
+        db.executemany(f"INSERT INTO {name}_text (rowid, folded) VALUES (?, ?)", texts)
+        # One run in the text index, so that later writes inherit no merging.
+        db.execute(f"INSERT INTO {name}_text ({name}_text) VALUES ('optimize')")
 
     @property
     def next_seq(self) -> int:

@@ -2,8 +2,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from netmesh.base.errors import SdkError, UsageError
-from netmesh.store.netdb.records import Memory, Task
+from netmesh.base.errors import NetMeshError, SdkError, UsageError
+from netmesh.store.netdb.records import MAX_TEXT, Memory, Task
 from netmesh.store.netdb.store import NetDb
 from tests.support.netdb import contents, files_under, snapshot_of
 
@@ -46,6 +46,10 @@ def test_any_records_go_in_and_come_out_in_order(db, file, tasks, memories):
     file.write_bytes(snapshot_of(tasks, memories))
     db.restore(file, clear=True)
     assert contents(db) == (sorted(tasks), sorted(memories))
+    for task in tasks:
+        assert task in db.tasks.list(status=task.status, text=task.title)
+    for each in memories:
+        assert each in db.memories.list(tags=each.tags, pinned=each.pinned, text=each.content)
     assert db.snapshot(file, replace=True) == file.stat().st_size
     assert file.read_bytes() == snapshot_of(sorted(tasks), sorted(memories))
 
@@ -83,6 +87,12 @@ def test_a_damaged_snapshot_leaves_the_store_as_it_was(db, file, tmp_path):
                 store.restore(file, clear=True)
     assert files_under(db.path) == before
     assert not (tmp_path / "absent").exists()
+
+
+def test_tags_that_together_pass_the_limit_are_refused(db, file):
+    file.write_bytes(snapshot_of(memories=[MEMORY._replace(tags=("x" * (MAX_TEXT // 2 + 1),) * 2)]))
+    with pytest.raises(NetMeshError, match="the tags together"):
+        db.restore(file)
 
 
 def test_a_store_with_records_needs_merge_or_clear(db, file):
