@@ -9,7 +9,12 @@ from netmesh.cli.node_store import own_store
 from netmesh.contracts import transfer as wire
 from netmesh.node.transfer import recv_blob, recv_dir, serve_store
 from netmesh.services.transfer.admin import cancel_transfer, list_transfers, transfer_status
-from netmesh.services.transfer.fetcher import PATIENCE, TransferCancelled
+from netmesh.services.transfer.fetcher import (
+    LONGEST_STALL,
+    PATIENCE,
+    STALLED_AFTER,
+    TransferCancelled,
+)
 from netmesh.services.transfer.search import NotHeld
 from netmesh.store.content import ContentStore
 from netmesh.store.content_sources import send_blob, send_dir
@@ -146,6 +151,46 @@ async def test_it_gives_up_on_a_holder_that_stays_away(site):
     with pytest.raises(ConnectError, match="no holder can supply"):
         await asyncio.wait_for(receiving, PATIENCE + 30)
     assert [path.suffix for path in site.root.glob("*out*")] == [".partial"]
+
+
+def delay_fetches(holder, seconds):
+    """It stays alive and answers probes."""
+
+    async def fetch(request):
+        await asyncio.sleep(seconds)
+        return await holder.serving._fetch(request)
+
+    holder.gate.withdraw(wire.FETCH)
+    holder.gate.serve(wire.FETCH, fetch, access=Access.PUBLIC)
+
+
+@managed
+async def test_it_leaves_holders_that_stall_and_stays_with_the_last_if_it_is_only_slow(site):
+    await site.operator()
+    (tree := site.root / "tree").mkdir()
+    (tree / "file").write_text("content")
+    holders = [await hold(site, name, tree) for name in ("first", "second")]
+    slow = await hold(site, "slow")
+    for holder in holders:
+        delay_fetches(holder, 10 * LONGEST_STALL)
+    delay_fetches(slow, 1.5 * STALLED_AFTER)
+    out, receiver = site.root / "out", await site.device("receiver")
+    receiving = asyncio.create_task(recv_dir(receiver, holders[0].ref, out))
+    await asyncio.sleep(1.5 * STALLED_AFTER)
+    send_dir(tree, slow.store)
+    received = await asyncio.wait_for(receiving, 5 * STALLED_AFTER)
+    assert received.holders == [slow.identity.node_id]
+    assert describe(out) == describe(tree)
+
+
+@managed
+async def test_it_gives_up_on_an_only_holder_that_stalls(site):
+    await site.operator()
+    holder = await hold(site, "holder", make_tree(site))
+    receiving = await midway(site, await site.device("receiver"), holder.ref)
+    delay_fetches(holder, 10 * LONGEST_STALL)
+    with pytest.raises(ConnectError, match="has sent no chunk for 6"):
+        await asyncio.wait_for(receiving, LONGEST_STALL + 30)
 
 
 @managed

@@ -29,6 +29,11 @@ Pieces = list[tuple[Chunk, memoryview]]
 CONCURRENCY = 4
 PATIENCE = 120.0
 """Seconds for which a transfer that has lost its holder waits for it, or for another."""
+STALLED_AFTER = 20.0
+"""Seconds without a reply after which a holder that is alive is left, if there is another."""
+LONGEST_STALL = 600.0
+"""The same if there is none. It leaves time for one reply on a link of 7 kB/s."""
+_LOOK_EVERY = 5.0
 _PAUSE = 0.25
 _FAREWELL = 0.5
 
@@ -53,6 +58,9 @@ class Fetcher:
         self._choosing = asyncio.Lock()
         self._lost_at: float | None = None
         self._losses: Failures = {}
+        self._stalled: Failures = {}
+        """Never turned to in a stall, or a slow link would have two holders take turns for ever."""
+        self._answered_at: dict[Peer, float] = {}
 
     async def size_of(self, hash: bytes) -> int:
         """As a holder claims. The chunk's hash will bear it out or not."""
@@ -89,7 +97,8 @@ class Fetcher:
                     self._holder, _ = await self._find(batch[0].hash, refusals)
                 holder = self._holder
             try:
-                reply = await holder.call(wire.FETCH, self._request(batch))
+                if (reply := await self._ask(holder, batch, refusals)) is None:
+                    continue
                 pieces = await in_thread(_verified, batch, reply)
             except RpcError as error:
                 await self._note_failure(holder, error, refusals)
@@ -100,8 +109,41 @@ class Fetcher:
             self._losses.clear()
             return pieces
 
+    async def _ask(self, holder: Peer, batch: list[Chunk], refusals: Failures) -> bytes | None:
+        """The reply, or None if the holder has stalled and another has been chosen."""
+        asked_at = self._clock()
+        call = asyncio.create_task(holder.call(wire.FETCH, self._request(batch)))
+        try:
+            while not (await asyncio.wait([call], timeout=_LOOK_EVERY))[0]:
+                # Replies come one after another, so a request may wait its turn for long.
+                quiet = self._clock() - max(asked_at, self._answered_at.get(holder, asked_at))
+                if quiet < STALLED_AFTER:
+                    continue
+                stall = RpcError(Status.TIMEOUT, f"it has sent no chunk for {quiet:.0f} s")
+                self._stalled[holder] = stall
+                if await self._choose_other(batch[0].hash, refusals) and not call.done():
+                    log.info("leaving the holder %s: %s", _name(holder), stall.message)
+                    return None
+                if quiet > LONGEST_STALL and not call.done():
+                    raise self._search.explain({holder: stall})
+            self._answered_at[holder] = self._clock()
+            return call.result()
+        finally:
+            await stop_tasks([call])
+            if not call.cancelled():
+                call.exception()  # Retrieved, so that asyncio does not log it.
+
+    async def _choose_other(self, hash: bytes, refusals: Failures) -> bool:
+        async with self._choosing:
+            avoided = refusals | self._stalled
+            if self._holder is None or self._holder in avoided:
+                if not (found := await self._search.find(hash, avoided)):
+                    return False
+                self._holder, _ = found
+            return True
+
     async def _note_failure(self, holder: Peer, error: RpcError, refusals: Failures) -> None:
-        name = ids.format_id(holder.contact.node_id)
+        name = _name(holder)
         if error.status == wire.CANCELLED:
             raise TransferCancelled(f"the transfer was cancelled at its holder, {name}")
         log.info("the holder %s failed: %s", name, error.message)
@@ -155,6 +197,10 @@ def batches(chunks: Iterable[Chunk]) -> Iterator[list[Chunk]]:
         size += chunk.size
     if batch:
         yield batch
+
+
+def _name(holder: Peer) -> str:
+    return ids.format_id(holder.contact.node_id)
 
 
 def _verified(batch: list[Chunk], reply: bytes) -> Pieces:
