@@ -56,7 +56,7 @@ def write(
         else:
             # Unlike a rename, a link fails if another process took the name meanwhile.
             os.link(staged, target)
-        _sync_directory(target.parent)
+        sync(target.parent)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
@@ -76,7 +76,7 @@ def remove(*paths: Path) -> None:
     """Remove those that exist, in order and durably."""
     for path in filter(os.path.lexists, paths):
         path.unlink(missing_ok=True)
-        _sync_directory(path.parent)
+        sync(path.parent)
 
 
 @contextmanager
@@ -87,7 +87,7 @@ def lock(path: Path, timeout: float = LOCK_TIMEOUT) -> Iterator[None]:
     descriptor = os.open(lock_path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, PRIVATE)
     try:
         deadline = time.monotonic() + timeout
-        while not _try_lock(descriptor):
+        while not try_lock(descriptor):
             if time.monotonic() >= deadline:
                 reason = f"another process has held this lock for {timeout:g} s"
                 raise OSError(errno.EBUSY, reason, str(lock_path))
@@ -97,7 +97,7 @@ def lock(path: Path, timeout: float = LOCK_TIMEOUT) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _try_lock(descriptor: int) -> bool:
+def try_lock(descriptor: int) -> bool:
     # flock has no timeout of its own, and a stopped process must not hang every other one.
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -118,8 +118,9 @@ def _make_parents(path: Path, file_mode: int) -> None:
         raise OSError(errno.ENOTDIR, "not a directory", str(path.parent)) from None
 
 
-def _sync_directory(directory: Path) -> None:
-    descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
+def sync(path: Path) -> None:
+    """Flush a file, or the names in a directory."""
+    descriptor = os.open(path, os.O_RDONLY)
     try:
         os.fsync(descriptor)
     finally:

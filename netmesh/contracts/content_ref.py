@@ -53,7 +53,9 @@ class Ref(NamedTuple):
         if len(self.chunks) == 1:
             [only] = self.chunks
             return _SINGLE + only.hash + only.size.to_bytes(8, "little") + self.uri
-        listed = b"".join(chunk.hash + leb128.encode(chunk.size) for chunk in self.chunks)
+        listed = bytearray()  # A join would hold an object for each chunk.
+        for chunk in self.chunks:
+            listed += chunk.hash + leb128.encode(chunk.size)
         count, total = leb128.encode(len(self.chunks)), leb128.encode(self.size)
         return _CHUNKED + leb128.sized(self.uri) + _REPLICATED + count + listed + total
 
@@ -74,7 +76,7 @@ class Ref(NamedTuple):
         count = reader.number()
         if not 0 < count <= MAX_FILE_SIZE // CHUNK_SIZE:
             raise leb128.Malformed("it has no chunks, or more than the 1 TiB that a file may have")
-        ref = cls(tuple(Chunk(reader.take(HASH_SIZE), reader.number()) for _ in range(count)), uri)
+        ref = cls(tuple(_decode_chunk(reader) for _ in range(count)), uri)
         *full, last = ref.chunks
         if any(chunk.size != CHUNK_SIZE for chunk in full) or not 0 < last.size <= CHUNK_SIZE:
             raise leb128.Malformed("its chunks are not 4 MiB each")
@@ -84,8 +86,12 @@ class Ref(NamedTuple):
 
     @classmethod
     def parse(cls, text: str, what: str = "the ref") -> Self:
+        return cls._from_user(_parse_hex(text, what), what)
+
+    @classmethod
+    def _from_user(cls, data: bytes, what: str) -> Self:
         try:
-            return cls.decode(_parse_hex(text, what))
+            return cls.decode(data)
         except leb128.Malformed as error:
             raise UsageError(f"{what} is not a content ref: {error}") from None
 
@@ -93,15 +99,20 @@ class Ref(NamedTuple):
 def parse_ref_or_hash(text: str, what: str = "the ref") -> Ref | bytes:
     """A bare hash names content of one chunk, whose size only a holder knows."""
     data = _parse_hex(text, what)
-    return data if len(data) == HASH_SIZE else Ref.parse(text, what)
+    return data if len(data) == HASH_SIZE else Ref._from_user(data, what)
 
 
 def digest(data: bytes | memoryview) -> bytes:
     return blake3(data).digest()
 
 
+def _decode_chunk(reader: leb128.Reader) -> Chunk:
+    hash, size = reader.take(HASH_SIZE), reader.number()
+    return Chunk(hash, CHUNK_SIZE if size == CHUNK_SIZE else size)  # One object serves them all.
+
+
 def _parse_hex(text: str, what: str) -> bytes:
-    digits = "".join(text.lstrip("\ufeff").split()).lower().removeprefix("0x")
-    if len(digits) % 2 or not re.fullmatch(r"[0-9a-f]+", digits):
+    digits = "".join(text.lstrip("\ufeff").split()).removeprefix("0x").removeprefix("0X")
+    if len(digits) % 2 or not re.fullmatch(r"[0-9a-fA-F]+", digits):
         raise UsageError(f"{what} must be the hex that send-blob or send-dir prints, in full")
     return bytes.fromhex(digits)

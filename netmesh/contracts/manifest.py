@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from netmesh.base.errors import SdkError
 from netmesh.base.limits import MIB
-from netmesh.contracts.content_ref import Ref
+from netmesh.contracts.content_ref import CHUNK_SIZE, MAX_FILE_SIZE, Ref
 from netmesh.wire import leb128
 
 MAX_ENTRIES = 1_000_000
@@ -53,14 +53,13 @@ def encode(entries: Iterable[Entry]) -> bytes:
     return _VERSION + leb128.encode(len(parts)) + b"".join(parts)
 
 
-def decode(data: bytes) -> list[Entry]:
-    """The entries, each after its parent."""
+def decode(data: bytes, max_size: int = MAX_FILE_SIZE) -> list[Entry]:
+    """The entries, each after its parent. Gives up early on content far over `max_size`."""
     reader = leb128.Reader(data)
     try:
         if reader.take(1) != _VERSION:
             raise leb128.Malformed("it starts with an unknown version")
-        check_count(count := reader.number())
-        entries = [_decode_entry(reader) for _ in range(count)]
+        entries = _decode_entries(reader, max_size)
         if not reader.at_end:
             raise leb128.Malformed("it goes on after its last entry")
     except leb128.Malformed as error:
@@ -90,7 +89,16 @@ def check_count(count: int) -> None:
 
 def check_size(size: int) -> None:
     if size > MAX_MANIFEST_SIZE:
-        raise BadManifest(f"a directory's manifest may be at most {MAX_MANIFEST_SIZE // MIB} MiB")
+        raise BadManifest(
+            f"a directory's manifest may be at most {MAX_MANIFEST_SIZE // MIB} MiB; "
+            "a file is received with recv-blob"
+        )
+
+
+def over_limit(size: str, max_size: int) -> SdkError:
+    return SdkError(
+        f"the content is {size} bytes, over the limit of {max_size:,}; --max-size raises it"
+    )
 
 
 def check_path(path: bytes) -> None:
@@ -111,6 +119,20 @@ def _encode_body(entry: Entry) -> bytes:
     if isinstance(entry, Directory):
         return bytes([_DIRECTORY]) + leb128.encode(entry.mode)
     return bytes([_SYMLINK]) + leb128.sized(entry.target)
+
+
+def _decode_entries(reader: leb128.Reader, max_size: int) -> list[Entry]:
+    """A chunk takes many times more memory than manifest, so their number is bounded here."""
+    check_count(count := reader.number())
+    entries, least, most = [], 0, max(max_size, MAX_FILE_SIZE)
+    for _ in range(count):
+        entries.append(entry := _decode_entry(reader))
+        if (
+            type(entry) is File
+            and (least := least + (len(entry.ref.chunks) - 1) * CHUNK_SIZE) > most
+        ):
+            raise over_limit(f"more than {least:,}", max_size)
+    return entries
 
 
 def _decode_entry(reader: leb128.Reader) -> Entry:

@@ -36,7 +36,11 @@ class Assembly:
         for entry in entries:
             if isinstance(entry, File):
                 for index, chunk in enumerate(entry.ref.chunks):
-                    self.places.setdefault(chunk, []).append((entry, index * CHUNK_SIZE))
+                    place = entry, index * CHUNK_SIZE
+                    if chunk in self.places:
+                        self.places[chunk].append(place)
+                    else:
+                        self.places[chunk] = [place]  # Appending would reserve room for four.
                     self.size += chunk.size
 
     @classmethod

@@ -15,7 +15,7 @@ from collections.abc import Generator, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
-from netmesh.base import paths
+from netmesh.base import files, paths
 from netmesh.base.errors import SdkError, UsageError
 from netmesh.base.limits import KIB
 from netmesh.contracts.content_ref import CHUNK_SIZE, Ref, parse_ref_or_hash
@@ -136,11 +136,10 @@ class ContentStore:
 
     def _sweep(self, lock: int) -> None:
         """Clear up after stagings that died, which only shows while none is running."""
-        if disk.try_lock(lock):
-            for file in self._incoming.iterdir():
-                file.unlink()
+        if files.try_lock(lock):
             with self._index.transaction(write=True) as db:
                 for (row,) in db.execute("SELECT row FROM contents WHERE id ISNULL").fetchall():
+                    self._incoming_of(row).unlink(missing_ok=True)
                     self._release(db, row)
 
     def _release(self, db: sqlite3.Connection, row: int) -> int:
@@ -160,6 +159,10 @@ class ContentStore:
 
     def _file_of(self, hash: bytes) -> Path:
         return self.path / "chunks" / hash[:1].hex() / hash.hex()
+
+    def _incoming_of(self, row: int) -> Path:
+        """The store may be in a directory that has an `incoming` of its owner's."""
+        return self._incoming / f".{row}.staging"
 
     def _rows(self, query: str, *values: object) -> Generator[Any, None, None]:
         if self._index.path.exists():
@@ -196,7 +199,7 @@ class Staging:
             disk.sync_file_system(self._incoming)
         else:
             for path in self._unsynced:
-                disk.sync(path)
+                files.sync(path)
         with self._store._index.transaction(write=True) as db:
             same = "SELECT row FROM contents WHERE id = ? AND kind = ?"
             for (earlier,) in db.execute(same, (ref.id, kind)).fetchall():
@@ -237,7 +240,7 @@ class Staging:
             return
         path.parent.parent.mkdir(0o700, exist_ok=True)
         path.parent.mkdir(exist_ok=True)
-        incoming = self._store._incoming / str(self.row)
+        incoming = self._store._incoming_of(self.row)
         try:
             incoming.write_bytes(data)
             incoming.replace(path)

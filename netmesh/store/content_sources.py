@@ -5,6 +5,7 @@ import errno
 import io
 import logging
 import os
+import select
 import stat
 from collections.abc import Iterator
 from pathlib import Path
@@ -29,7 +30,10 @@ class SourceChanged(SdkError):
         super().__init__(f"{name} changed while it was read, so nothing was staged; try again")
 
 
-def send_blob(source: str | Path | bytes | BinaryIO, store: ContentStore | None = None) -> Ref:
+def send_blob(
+    source: str | Path | bytes | bytearray | memoryview | BinaryIO,
+    store: ContentStore | None = None,
+) -> Ref:
     """The ref of a file, given by its path, as bytes or open. With a store, it is staged too."""
     with contextlib.ExitStack() as stack:
         name, before = "-", None
@@ -38,9 +42,12 @@ def send_blob(source: str | Path | bytes | BinaryIO, store: ContentStore | None 
             if path.is_dir():
                 raise SdkError(f"{path} is a directory; send it with send-dir")
             name, source = str(path.absolute()), stack.enter_context(path.open("rb"))
-        elif isinstance(source, bytes):
+        elif isinstance(source, bytes | bytearray | memoryview):
             source = io.BytesIO(source)
-        with contextlib.suppress(io.UnsupportedOperation):
+        elif isinstance(source, io.TextIOBase):
+            raise UsageError("the file is open as text; open it with the mode 'rb'")
+        # A member of a tar file has a `fileno` that raises AttributeError.
+        with contextlib.suppress(io.UnsupportedOperation, AttributeError):
             before = os.fstat(source.fileno())
         staging = stack.enter_context(store.staging()) if store else None
         ref = _read(source, name, before, staging, BLOB_URI)
@@ -137,11 +144,17 @@ def _read(
 
 
 def _next_chunk(file: BinaryIO) -> bytes:
-    """An unbuffered pipe or socket gives less than is asked for."""
+    """An unbuffered pipe or socket gives less than is asked for, and a non-blocking one None."""
     parts, wanted = [], CHUNK_SIZE
-    while wanted and (part := file.read(wanted)):
-        parts.append(part)
-        wanted -= len(part)
+    while wanted:
+        part: bytes | None = file.read(wanted)
+        if part is None:
+            select.select([file], [], [])
+        elif part:
+            parts.append(part)
+            wanted -= len(part)
+        else:
+            break
     return b"".join(parts)
 
 

@@ -19,6 +19,8 @@ Migrations = Sequence[Sequence[str]]
 _WAIT_STEP = 0.1
 """SQLite waits for a lock without seeing signals, so it is let wait only this long at a time."""
 _KEPT_LOG = 8 << 20
+_UNVERSIONED_TABLE = "SELECT 1 FROM sqlite_master, pragma_user_version WHERE user_version = 0"
+"""One statement, since another process may be making the first migration."""
 
 
 class NewerFormat(SdkError):
@@ -56,6 +58,8 @@ class Database:
             )
             on_failure.callback(self.close)
             version = self._version()
+            if not version and self._when_free(_UNVERSIONED_TABLE):
+                raise SdkError(f"{self._name} is another program's database; choose another place")
             self._when_free("PRAGMA synchronous = FULL")
             if concurrent_reads:
                 self._when_free("PRAGMA journal_mode = WAL")

@@ -11,7 +11,7 @@ import stat
 from pathlib import Path
 from typing import Self
 
-from netmesh.base import paths
+from netmesh.base import files, paths
 from netmesh.base.errors import SdkError, UsageError
 from netmesh.contracts.content_ref import Ref, digest
 from netmesh.store import disk
@@ -27,6 +27,8 @@ class Destination(contextlib.ExitStack):
 
     def __init__(self, out: str | Path, *, is_tree: bool, force: bool) -> None:
         super().__init__()
+        if not is_tree and str(out).endswith("/"):
+            raise UsageError(f"{out} names a directory; name a file inside it")
         path = paths.expand(out).absolute()
         self.path = path = path.resolve() if path.name == ".." else path
         self.is_tree = is_tree
@@ -50,6 +52,9 @@ class Destination(contextlib.ExitStack):
             raise UsageError(f"{self.path} is a directory; name a file inside it")
         if os.path.ismount(self.path):
             raise UsageError(f"{self.path} is a mount point; name a new path inside it")
+        if stat.S_ISDIR(mode) and self.path.resolve() == _working_directory():
+            # Whoever works in it would be left in the deleted one, and see nothing arrive.
+            raise UsageError(f"{self.path} is the working directory; name a new path inside it")
         if not self._force and (not stat.S_ISDIR(mode) or any(self.path.iterdir())):
             raise UsageError(f"{self.path} exists already; pass --force to replace it")
         return status
@@ -65,7 +70,7 @@ class Destination(contextlib.ExitStack):
                 disk.opened_directory(self.partial, os.O_NOFOLLOW)
             )
             status = os.fstat(self.descriptor)
-            if not disk.try_lock(self.descriptor) or not status.st_nlink:
+            if not files.try_lock(self.descriptor) or not status.st_nlink:
                 raise SdkError(f"another process is receiving into {self.path}")
             if not is_ours and status.st_uid != os.geteuid():
                 raise SdkError(f"{self.partial} belongs to another user; choose another path")
@@ -73,7 +78,7 @@ class Destination(contextlib.ExitStack):
             stack.callback(self._leave)
             old, content = self.partial / "old", self.partial / os.fsdecode(CONTENT)
             if content.exists() and os.path.lexists(old) and not os.path.lexists(self.path):
-                old.rename(self.path)  # A run died between the two renames.
+                disk.move(old, self.path)  # A run died between the two renames.
                 self.check()
             self.push(stack.pop_all())
         return self
@@ -101,27 +106,27 @@ class Destination(contextlib.ExitStack):
         if self.is_tree:
             disk.sync_file_system(self.descriptor)
         else:
-            disk.sync(self.partial / os.fsdecode(CONTENT))
+            files.sync(self.partial / os.fsdecode(CONTENT))
 
     def commit(self) -> None:
         """A file or directory that is replaced passes on its permissions."""
         content, old = self.partial / os.fsdecode(CONTENT), self.partial / "old"
         existing = self.check()
         if existing and stat.S_IFMT(existing.st_mode) == stat.S_IFMT(content.stat().st_mode):
-            content.chmod(existing.st_mode & 0o1777 | (stat.S_IRWXU if self.is_tree else 0))
+            content.chmod(existing.st_mode & 0o1777)
         moves_aside = existing and self.is_tree and self._force
         self.has_content = True
         if moves_aside:
-            self.path.rename(old)
+            disk.move(self.path, old)
         try:
-            content.rename(self.path)
+            disk.move(content, self.path)
         except OSError:
             if moves_aside:
-                old.rename(self.path)
+                disk.move(old, self.path)
             raise
         self.has_content = False
         with contextlib.suppress(PermissionError):  # A drop box can be written and not read.
-            disk.sync(self.path.parent)
+            files.sync(self.path.parent)
 
     def discard(self) -> None:
         """Remove the hidden sibling, which takes as long as it or what was replaced is large."""
@@ -139,3 +144,10 @@ class Destination(contextlib.ExitStack):
             log.warning("what has arrived is in %s; receive again to resume", self.partial)
         elif os.fstat(self.descriptor).st_nlink:
             self.discard()
+
+
+def _working_directory() -> Path | None:
+    try:
+        return Path.cwd()
+    except FileNotFoundError:
+        return None

@@ -1,9 +1,9 @@
 """What writers of many or large files need of a file system."""
 
 import errno
-import fcntl
 import os
 import shutil
+import stat
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,22 +15,6 @@ def opened_directory(path: Path, flags: int = 0) -> Iterator[int]:
     descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY | flags)
     try:
         yield descriptor
-    finally:
-        os.close(descriptor)
-
-
-def try_lock(descriptor: int) -> bool:
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
-def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
     finally:
         os.close(descriptor)
 
@@ -68,6 +52,24 @@ def told_of(path: Path, error: OSError) -> OSError:
     is_full = error.errno in (errno.ENOSPC, errno.EDQUOT)
     reason = f"the disk is full: {error.strerror}" if is_full else error.strerror
     return OSError(error.errno, reason, str(path))
+
+
+def make_writable(directory: Path) -> None:
+    if (mode := directory.stat().st_mode) & stat.S_IRWXU != stat.S_IRWXU:
+        directory.chmod(mode | stat.S_IRWXU)
+
+
+def move(source: Path, target: Path) -> None:
+    """Rename, even a read-only directory, which the system refuses to give another parent."""
+    mode = source.lstat().st_mode
+    if not stat.S_ISDIR(mode) or mode & stat.S_IWUSR:
+        source.rename(target)
+        return
+    make_writable(source)
+    try:
+        source = source.rename(target)
+    finally:
+        source.chmod(mode)
 
 
 def remove(path: Path) -> None:

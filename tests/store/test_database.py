@@ -1,4 +1,5 @@
 import contextlib
+import sqlite3
 
 import pytest
 
@@ -26,6 +27,15 @@ def test_each_migration_runs_once_and_a_failed_one_not_at_all(tmp_path):
     assert notes(tmp_path, FIRST, SECOND) == notes(tmp_path, FIRST, SECOND) == [("kept", 5)]
     with pytest.raises(SdkError, match="format version 2"):
         notes(tmp_path, FIRST)
+
+
+def test_another_programs_database_is_refused_untouched(tmp_path):
+    with contextlib.closing(sqlite3.connect(tmp_path / "db")) as theirs:
+        theirs.execute("CREATE TABLE albums (title)")
+    before = (tmp_path / "db").read_bytes()
+    with pytest.raises(SdkError, match="another program's"):
+        notes(tmp_path, FIRST)
+    assert (tmp_path / "db").read_bytes() == before
 
 
 def test_a_failure_that_is_caught_inside_a_transaction_still_undoes_it(tmp_path):

@@ -4,6 +4,7 @@ import os
 import pty
 import re
 import subprocess
+import sys
 
 import pytest
 
@@ -12,6 +13,12 @@ from tests.support.cli import PSK, Cli
 from tests.support.trees import describe, varied_tree
 
 KEY = ("--psk-hex", PSK)
+OUT_OF_TIME_ONCE_CONNECTED = """
+from netmesh.cli.invocation import Invocation
+from netmesh.cli.main import main
+Invocation.time_left = iter([None, 0]).__next__
+main()
+"""
 
 
 @pytest.fixture
@@ -51,6 +58,11 @@ def test_a_store_is_staged_served_received_and_emptied(nodes):
     receive = ("transfer", "recv-dir", "--out", "new/copy", "--remote-ref")
 
     refused(cli.run(*receive, ref, *peer), 5, "denied")
+    refused(cli.run(*receive, ref, *admitted, "--out", "-"), 2, "stdout")
+    late = Cli(cli.home, sys.executable).run(
+        "-c", OUT_OF_TIME_ONCE_CONNECTED, *receive, ref, *admitted, "--timeout", "1s"
+    )
+    refused(late, 7, "new/copy is as it was")
     done = cli.run(*receive, "-", *admitted, stdin=ref)
     assert list(done.json())[:9] == [
         *("peer", "out", "files", "dirs", "symlinks", "bytes"),

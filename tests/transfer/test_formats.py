@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from netmesh import UsageError
+from netmesh import NetMeshError, UsageError
 from netmesh.contracts import manifest
 from netmesh.contracts.content_ref import CHUNK_SIZE, Chunk, Ref, digest, parse_ref_or_hash
 from netmesh.contracts.manifest import BadManifest, Directory, File, Symlink
@@ -116,3 +116,11 @@ def test_names_that_a_folding_file_system_would_merge(twins):
     refuse_folded_twins([File(twins[0].encode(), 0, REF), File(b"other", 0, REF)])
     with pytest.raises(BadManifest, match="one name"):
         refuse_folded_twins([File(name.encode(), 0, REF) for name in twins])
+
+
+def test_decoding_stops_once_the_content_is_far_over_the_limit(monkeypatch):
+    monkeypatch.setattr(manifest, "MAX_FILE_SIZE", 2 * CHUNK_SIZE)
+    encoded = manifest.encode(File(b"%d" % number, 0o644, TWO) for number in range(9))
+    with pytest.raises(NetMeshError, match=f"more than {3 * CHUNK_SIZE:,} bytes, over the limit"):
+        manifest.decode(encoded, 1000)
+    assert len(manifest.decode(encoded, 9 * TWO.size)) == 9

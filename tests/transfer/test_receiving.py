@@ -5,6 +5,7 @@ import errno
 import os
 import resource
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -103,6 +104,29 @@ async def test_what_exists_is_replaced_only_by_force(store, receive, tmp_path):
     (out / "new").unlink()
     await receive(recv_dir, directory)
     assert (names(receive), outside.read_text()) == (["out"], "old")
+
+
+async def test_a_read_only_directory_is_replaced_and_stays_so(store, receive, monkeypatch):
+    def as_any_user(source, target, rename=Path.rename):
+        if source.is_dir() and not source.stat().st_mode & 0o200:
+            raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
+        return rename(source, target)
+
+    monkeypatch.setattr(Path, "rename", as_any_user)  # The rule does not bind root.
+    (receive.out / "old").mkdir(parents=True)
+    receive.out.chmod(0o550)
+    await receive(recv_dir, send_blob(manifest.encode([]), store), force=True)
+    assert (describe(receive.out), receive.out.stat().st_mode & 0o777) == ({}, 0o550)
+    assert names(receive) == ["out"]
+
+
+def test_a_path_that_cannot_mean_the_content_is_refused(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for out in (".", tmp_path, f"../{tmp_path.name}/"):
+        with pytest.raises(UsageError, match="working directory"):
+            Destination(out, is_tree=True, force=True)
+    with pytest.raises(UsageError, match="names a directory"):
+        Destination("new/", is_tree=False, force=False)
 
 
 async def test_a_pipe_is_never_replaced(store, receive):

@@ -4,6 +4,7 @@ import os
 import sqlite3
 import subprocess
 import sys
+import tarfile
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -96,13 +97,15 @@ def test_what_a_killed_staging_left_is_cleared(store):
         import os
         from netmesh.store.content import ContentStore
         with ContentStore({str(store.path)!r}).staging() as staging:
-            for _ in range(7):
-                staging.put(bytes(32), bytes({CHUNK_SIZE}))
-            os._exit(0)"""
+            for number in range(14):
+                if number == 7:
+                    os.replace = lambda *_: os._exit(0)
+                staging.put(bytes([number // 7] * 32), bytes({CHUNK_SIZE}))"""
     subprocess.run([sys.executable, "-c", script], check=True)
     assert (store.contents(), len(chunk_files(store))) == ([], 1)
+    assert len(list(store.path.glob("incoming/*"))) == 1
     send_blob(b"next", store)
-    assert chunk_files(store) == []
+    assert chunk_files(store) == list(store.path.glob("incoming/*")) == []
 
 
 @pytest.mark.parametrize("change", ["append", "overwrite", "delete", "add"])
@@ -170,3 +173,39 @@ def test_one_read_is_bounded(store):
     for hashes in ([chunk.hash for chunk in ref.chunks], [ref.chunks[0].hash] * 2):
         with pytest.raises(UsageError, match="at most 4 MiB"):
             store.read(hashes)
+
+
+def test_a_store_in_a_directory_that_is_in_use_touches_nothing_there(store):
+    (incoming := store.path / "incoming").mkdir(parents=True)
+    theirs = {incoming / name: name for name in ("1", "2", "report.pdf")}
+    for path, text in theirs.items():
+        path.write_text(text)
+    store.remove(send_blob(LARGE, store))
+    assert {path: path.read_text() for path in incoming.iterdir()} == theirs
+
+
+def test_buffers_and_tar_members_are_sources_and_text_is_not(tmp_path):
+    (file := tmp_path / "file").write_bytes(LARGE)
+    with tarfile.open(tmp_path / "tar", "w") as tar:
+        tar.add(file, "file")
+    with tarfile.open(tmp_path / "tar") as tar:
+        for source in (bytearray(LARGE), memoryview(LARGE), tar.extractfile("file")):
+            assert send_blob(source) == send_blob(LARGE)
+    with file.open() as text, pytest.raises(UsageError, match="'rb'"):
+        send_blob(text)
+
+
+def test_a_pause_in_a_non_blocking_pipe_is_not_its_end():
+    reading, writing = os.pipe()
+    os.set_blocking(reading, False)
+    with os.fdopen(writing, "wb") as writer:
+
+        class Late(io.FileIO):
+            def read(self, size):
+                if (part := super().read(size)) is None:
+                    writer.write(b"late")
+                    writer.close()
+                return part
+
+        with Late(reading) as pipe:
+            assert send_blob(pipe) == send_blob(b"late")

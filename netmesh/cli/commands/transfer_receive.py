@@ -71,6 +71,10 @@ def _receive(
     if target.inspect_target:
         provider = attached_to if only is None else only
         return Extended({"destination": out, "provider_node_id": provider}, plan)
+    if out == "-":
+        raise UsageError("content cannot be received to stdout; --out ./- names a file called -")
+    import asyncio
+
     from netmesh.cli.progress import progress_bar
     from netmesh.cli.runner import Session, run
     from netmesh.contracts.content_ref import parse_ref_or_hash
@@ -80,14 +84,25 @@ def _receive(
     if isinstance(plan, MeshPlan):
         plan.psk.read()  # On stdin, the PSK's line comes before the ref.
     what = "--remote-ref" if is_tree else "--blob-ref"
-    parse_ref_or_hash(ref := read_ref(text, what), what)
+    named = parse_ref_or_hash(read_ref(text, what), what)
+    ref = named.hex() if isinstance(named, bytes) else named
     Destination(out, is_tree=is_tree, force=options.force)  # Refuses before any handshake.
 
     async def body(session: Session) -> dict[str, object]:
+        session.started()  # The runner would speak of a request that may have run.
+        try:
+            async with asyncio.timeout(invocation.time_left()) as deadline:
+                return await receive(session, deadline)
+        except TimeoutError:
+            if deadline.expired():
+                raise invocation.timed_out(f"before all had arrived; {out} is as it was") from None
+            raise
+
+    async def receive(session: Session, deadline: asyncio.Timeout) -> dict[str, object]:
         def progress(done: int, total: int) -> None:
             show(done, total)
-            if done == total:
-                session.started()  # No deadline may report a failure once the rename is near.
+            if done == total and not deadline.expired():
+                deadline.reschedule(None)  # It must not report a failure once the rename is near.
 
         began = time.monotonic()
         if session.peer:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from netmesh.base.background import background
-from netmesh.base.errors import SdkError
 from netmesh.contracts import manifest
 from netmesh.contracts.content_ref import Chunk, Ref
 from netmesh.services.transfer.fetcher import Fetcher, Pieces, batches
@@ -78,6 +77,7 @@ class Receiver:
             if destination.is_tree:
                 entries = await self._fetch_manifest(named, resumes)
                 (root := destination.partial / os.fsdecode(CONTENT)).mkdir(exist_ok=True)
+                disk.make_writable(root)  # A failed commit may have passed a mode on to it.
                 assembly = await in_thread(
                     Assembly, stack.enter_context(disk.opened_directory(root)), entries
                 )
@@ -85,10 +85,7 @@ class Receiver:
                 assembly = Assembly.of_file(destination.descriptor, CONTENT, named)
             if assembly.size > self._max_size:
                 destination.has_content = resumes
-                raise SdkError(
-                    f"the content is {assembly.size:,} bytes, over the limit of "
-                    f"{self._max_size:,}; --max-size raises it"
-                )
+                raise manifest.over_limit(f"{assembly.size:,}", self._max_size)
             await self._fill(assembly, resumes, self._progress)
             await in_thread(assembly.finish)
         return assembly
@@ -99,7 +96,7 @@ class Receiver:
         await self._fill(Assembly.of_file(destination.descriptor, MANIFEST, ref), resumes, None)
         destination.has_content = resumes  # A manifest alone is not worth leaving behind.
         file = destination.partial / os.fsdecode(MANIFEST)
-        entries = await in_thread(lambda: manifest.decode(file.read_bytes()))
+        entries = await in_thread(lambda: manifest.decode(file.read_bytes(), self._max_size))
         if destination.folds_names:
             refuse_folded_twins(entries)
         return entries
