@@ -15,6 +15,7 @@ from netmesh.contracts.arguments import argument_problem
 from netmesh.contracts.tool import MCP_BRIDGE, MCP_PROMPT, MCP_RESOURCES, NATIVE, JsonObject
 from netmesh.mcp import jsonrpc, native_calls, payloads
 from netmesh.mcp.callbacks import Callbacks, Listener
+from netmesh.mcp.forwarder import Forwarder
 from netmesh.mcp.jsonrpc import Fields, JsonRpcError, Malformed
 from netmesh.rpc.errors import RpcError
 from netmesh.services.catalog_index import Capability
@@ -32,11 +33,16 @@ class CapabilityError(NetMeshError):
 
 class Client:
     def __init__(
-        self, view: CatalogView, origin_hash: int | None, callbacks: Callbacks | None = None
+        self,
+        view: CatalogView,
+        origin_hash: int | None,
+        callbacks: Callbacks | None = None,
+        forwarder: Forwarder | None = None,
     ) -> None:
         """`origin_hash` is our own, for the advice in a denial. A temporary identity has none."""
         self.view = view
         self._callbacks = callbacks
+        self._forwarder = forwarder
         self._advice = (
             "This run has a temporary identity; pass `--identity` with one that it admits"
             if origin_hash is None
@@ -108,6 +114,8 @@ class Client:
         """Every request to a bridged server leaves through here."""
         request = listener.request_to(capability) if listener else payloads.Request()
         request.method, request.arguments = method, cast(Raw, arguments)  # It encodes the same.
+        if capability.tool.tags and self._forwarder:
+            request.headers = await self._forwarder.headers_for(capability)
         if not (listener and (callbacks := self._callbacks)):
             return await capability.peer.call(capability.tool.service, _encode(request))
         request.ticket = next(callbacks.tickets)

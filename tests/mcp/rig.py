@@ -15,6 +15,7 @@ from netmesh.base.address import HostPort
 from netmesh.mcp.callbacks import Callbacks
 from netmesh.mcp.client import Client
 from netmesh.mcp.consent import Consent
+from netmesh.mcp.forwarder import Forwarder
 from netmesh.mcp.front.doorman import Doorman
 from netmesh.mcp.front.exchange import Trust
 from netmesh.mcp.front.http_server import serve_http
@@ -94,7 +95,7 @@ def invocation(cap_id, /, **arguments):
 class Consumer:
     def __init__(self, rig, mesh, peer, view, pins, trust):
         self._rig, self.mesh, self.peer, self.view, self.pins = rig, mesh, peer, view, pins
-        self.client = Client(view, None, Callbacks(mesh.gate))
+        self.client = Client(view, None, Callbacks(mesh.gate), forwarder=Forwarder(mesh))
         self.storefront = Storefront(self.client, Consent(pins), trust)
 
     async def visible(self):
