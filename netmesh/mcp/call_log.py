@@ -1,7 +1,8 @@
 """Who called what, when, how it ended and how long it took. Never an argument or a result.
 
 Any number of processes append to one file, in batches, so a call pays next to nothing. A full
-file replaces the one before it, which bounds the two together.
+file replaces the one before it, which bounds the two together. Denied calls have a pair of files of
+their own, so no number of them displaces a call that ran.
 """
 
 import asyncio
@@ -17,15 +18,20 @@ from typing import Annotated, Any, NamedTuple
 import msgspec
 
 from netmesh.base import files, paths
+from netmesh.base.bounded import BoundedDict, TokenBucket
 from netmesh.base.errors import UsageError
 from netmesh.base.limits import MIB
 from netmesh.rpc.access import Caller
+from netmesh.services.catalog import CATALOG_SERVICE
 from netmesh.store.documents import check_version
 
 log = logging.getLogger(__name__)
 
 MAX_FILE = 8 * MIB
 BATCH_TIME = 0.25
+DENIED = "denied"
+_OWN_DENIALS, _ALL_DENIALS = (0.1, 20), (5, 500)
+"""How many are kept each second, and at once: of one caller, and of all together."""
 _HEADER = b'{"format":"netmesh-calls","version":1}\n'
 _LOCK_PATIENCE = 0.05
 
@@ -53,6 +59,9 @@ class CallLog:
         """Five items for each call. Tuples would keep the garbage collector busy."""
         self._timer: asyncio.TimerHandle | None = None
         self._has_warned = False
+        self._denials = TokenBucket(*_ALL_DENIALS)
+        self._denials_of: BoundedDict[bytes, TokenBucket] = BoundedDict(1024)
+        self._denied: CallLog | None = None
 
     def add(self, caller: Caller, tool: str, outcome: str, began: float) -> None:
         """`began` is a reading of `time.monotonic`."""
@@ -60,7 +69,20 @@ class CallLog:
         if self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(BATCH_TIME, self.flush)
 
+    def add_denial(self, caller: Caller, service: str) -> None:
+        """Being refused the list of tools counts as being denied `*/*`."""
+        kind, _, tool = ("tool/*/*" if service == CATALOG_SERVICE else service).partition("/")
+        if kind != "tool" or not self._path:
+            return
+        if (own := self._denials_of.get(caller.entity_id)) is None:
+            own = self._denials_of[caller.entity_id] = TokenBucket(*_OWN_DENIALS)
+        if own.take(now := time.monotonic()) and self._denials.take(now):
+            self._denied = self._denied or CallLog(_denials_path(self._path))
+            self._denied.add(caller, tool, DENIED, now)
+
     def flush(self) -> None:
+        if self._denied:
+            self._denied.flush()
         if self._timer:
             self._timer.cancel()
         batch, self._batch, self._timer = self._batch, [], None
@@ -100,10 +122,18 @@ def older_path(path: Path) -> Path:
     return path.with_name(f"{path.name}.1")
 
 
+def _denials_path(path: Path) -> Path:
+    return path.with_name(f"{path.name}.denied")
+
+
+def files_of(path: Path) -> list[Path]:
+    return [each for own in (path, _denials_path(path)) for each in (older_path(own), own)]
+
+
 def read_calls(path: Path) -> Iterator[Call]:
     """A line that a crash cut short is passed over."""
     decoder = msgspec.json.Decoder(Call)
-    for each in (older_path(path), path):
+    for each in files_of(path):
         with contextlib.suppress(FileNotFoundError), files.open_regular(each) as file:
             _check_header(each, file.readline(4096))
             for line in file:

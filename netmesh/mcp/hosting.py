@@ -52,9 +52,11 @@ def observed(
 
         mesh.metric_sources.append(functools.partial(server_metrics, report))
     calls = CallLog(call_log)
+    mesh.gate.on_denial = calls.add_denial
     try:
         yield calls
     finally:
+        mesh.gate.on_denial = None
         calls.flush()
 
 

@@ -51,6 +51,8 @@ class Gate:
         self._policies: Counter[Access] = Counter()
         self.unready: str | None = None
         """While this gives a reason, a call to an unknown service is told to come back."""
+        self.on_denial: Callable[[Caller, str], None] | None = None
+        """Told of each call to an existing service that its policy turns away."""
 
     def serve(self, name: str, handler: Handler, *, access: Access = Access.OWNER) -> None:
         """Answer calls to `name` with `async def handler(request: bytes) -> bytes`."""
@@ -110,6 +112,8 @@ class Gate:
             raise Refused(Status.NOT_FOUND, f"the service {name!r} takes {kind}")
         if self.unready:
             raise Refused(Status.UNREACHABLE, self.unready)
+        if service is not None and self.on_denial:
+            self.on_denial(caller, name)
         # To say that a name does not exist would tell a caller which of the hidden ones do.
         if any(a.rules and not (a.owner and a.admits(caller, self.owner)) for a in self._policies):
             raise self.denial(name, caller, service and service.access)

@@ -17,7 +17,7 @@ from netmesh.mcp.provider import isolation
 from netmesh.mcp.upstream import supervisor
 from netmesh.rpc.access import Caller
 from tests.cli.nodes import Nodes
-from tests.mcp.rig import eventually, fixture_server
+from tests.mcp.rig import eventually, fixture_server, node
 from tests.support.mcp import SERVER, Host, is_gone, read_lines, text_of, until
 
 FUNCTIONS = """
@@ -131,10 +131,26 @@ async def test_filters_rights_timeouts_and_the_log_cover_every_kind_of_tool(rig,
         sent = [each["method"] for each in read_lines(trace)]
         assert sent[-3:] == ["tools/call", "notifications/cancelled", "tools/call"]
     path = default_path(rig.home)
-    slow, quick = await eventually(lambda: len(rows := [*read_calls(path)]) == 2 and rows)
+    slow, quick, denied = await eventually(lambda: len(rows := [*read_calls(path)]) == 3 and rows)
+    assert denied[1:5] == (guest.mesh.identity.entity_id.hex(), "", "s/sleep", "denied")
     assert (slow.caller, slow.tool, slow.outcome) == (boss.entity_id.hex(), "s/sleep", "timeout")
     assert (quick.outcome, slow.duration_us >= 40_000) == ("ok", True)
     assert "private" not in path.read_text()
+
+
+async def test_a_denied_caller_displaces_nothing_in_the_call_log(rig, monkeypatch):
+    monkeypatch.setattr(call_log, "_OWN_DENIALS", (1e-9, 20))
+    await rig.publish({"s": fixture_server(allow=[(boss := Identity.generate()).entity_id.hex()])})
+    await (await (await rig.consumer(identity=boss)).host()).call("s/echo", message="")
+    path = default_path(rig.home)
+    await eventually(lambda: [*read_calls(path)])
+    before = path.read_bytes()
+    for service, count in (("tool/s/echo", 200), ("tool/s/absent", 1), ("netmesh.catalog", 1)):
+        peer = await (await rig.enter_async_context(node())).connect(rig.provider.contact)
+        await asyncio.gather(*(peer.call(service) for _ in range(count)), return_exceptions=True)
+    rows = await eventually(lambda: (rows := [*read_calls(path)])[-1].tool == "*/*" and rows)
+    assert [each.tool for each in rows if each.outcome == "denied"] == [*["s/echo"] * 20, "*/*"]
+    assert path.read_bytes() == before
 
 
 async def test_with_isolation_each_caller_has_its_own_server_until_it_is_idle(rig, monkeypatch):

@@ -36,8 +36,8 @@ def calls(
     ] = None,
     limit: Annotated[str, option("--limit", "N", "How many of the latest calls to show.")] = "100",
 ) -> object:
-    """List the calls that this machine's providers have served, oldest first."""
-    from netmesh.mcp.call_log import default_path, older_path, read_calls
+    """List the calls that this machine's providers have served or denied, oldest first."""
+    from netmesh.mcp.call_log import default_path, files_of, read_calls
 
     if not (limit.isascii() and limit.isdigit() and len(limit) < 10):
         raise UsageError("--limit must be a whole number")
@@ -49,7 +49,7 @@ def calls(
             raise UsageError("give --call-log or --state-dir, not both")
         logs = [paths.expand(call_log)]
     named = logs[0] if call_log else directory if state.state_dir else None
-    if named and not named.exists() and not older_path(named).exists():
+    if named and not any(each.exists() for each in files_of(named)):
         raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), str(named))
 
     def is_wanted(call: "Call") -> bool:
