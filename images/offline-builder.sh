@@ -4,12 +4,13 @@
 set -euo pipefail
 base=$1
 builder=$2
+legacy=examples/three-servers/legacy.txt
 
 "${MAKE:-make}" --silent --no-print-directory setup
 wanted=$("$BIN/python" images/requirements.py build runtime loadtest && cat examples/*/requirements.txt)
 inputs=$({
     docker image inspect --format '{{.Id}}' "$base"
-    cat - constraints.txt "$0" <<<"$wanted"
+    cat - constraints.txt "$legacy" "$0" <<<"$wanted"
 } | sha256sum | cut -d ' ' -f 1)
 built=$(docker image inspect --format '{{index .Config.Labels "netmesh.inputs"}}' "$builder" \
     2>/dev/null) || true
@@ -21,10 +22,17 @@ trap 'rm -rf "$work"' EXIT
 python=$(docker run --rm --network none "$base" python3 -c \
     'import platform; print(platform.python_version())')
 # uv resolves for the image's Python. pip would judge markers by its own.
-"$BIN/uv" pip compile --quiet --system-certs --python "$BIN/python" --python-version "$python" \
-    --constraint constraints.txt --output-file "$work/pins.txt" - <<<"$wanted"
-"$BIN/python" -m pip download --quiet --no-deps --only-binary :all: --python-version "$python" \
-    --dest "$work/wheels" --requirement "$work/pins.txt"
+resolve() {
+    "$BIN/uv" pip compile --quiet --system-certs --python "$BIN/python" --python-version "$python" \
+        --no-header --no-annotate "$@"
+}
+download() {
+    "$BIN/python" -m pip download --quiet --no-deps --only-binary :all: --python-version "$python" \
+        --dest "$work/wheels" --requirement /dev/stdin
+}
+resolve --constraint constraints.txt - <<<"$wanted" | tee "$work/pins.txt" | download
+grep -v '^mcp==' constraints.txt >"$work/constraints.txt"
+resolve --constraint "$work/constraints.txt" "$legacy" | grep -vxFf "$work/pins.txt" | download
 cat >"$work/Dockerfile" <<DOCKERFILE
 FROM $base
 COPY wheels /wheels
