@@ -270,3 +270,17 @@ def test_any_bytes_are_either_a_record_or_a_bad_request(data, kind):
         assert not error.may_have_run  # noqa: PT017
     else:
         assert codec.decode(codec.encode(record), kind) == record
+
+
+@managed
+async def test_a_late_publisher_does_not_overtake_those_that_wait_for_room(site):
+    await serving(site)
+    mesh = await member(site, "a")
+    events, calls = await subscribed(site, mesh), []
+    publisher = mesh.channels.publisher(NAME)
+    for number in range(60):
+        calls.append(asyncio.ensure_future(publisher.send(number.to_bytes(4) + bytes(16_000))))
+        if number > 40:
+            await asyncio.sleep(0)
+    await asyncio.gather(*calls)
+    assert numbers(await take(events, 60)) == list(range(60))

@@ -34,6 +34,7 @@ class Publisher:
         self._switchboard = switchboard
         self._waiting: list[bytes] = []
         self._size = self._posted = self._accepted = 0
+        self._line, self._in_line = asyncio.Lock(), 0
         self._progress = Changes()
         self._pump: asyncio.Task[None] | None = None
 
@@ -48,8 +49,8 @@ class Publisher:
         """Queue a message. This waits only while a full post is waiting for its turn."""
         if type(data) is not bytes or len(data) > MAX_DATA:
             data = wire.checked_data(data)
-        while self._size >= _FULL and not self.failure:
-            await self._progress.next.wait()
+        if self._size >= _FULL or self._in_line:
+            await self._wait_for_room()
         if self.failure:
             raise self.failure.with_traceback(None)
         self._waiting.append(data)
@@ -72,6 +73,16 @@ class Publisher:
         await self.flush()
         receipt: Receipt = decode(await self._post([data], confirm=True), Receipt)
         return receipt
+
+    async def _wait_for_room(self) -> None:
+        """In line, since a newcomer could otherwise take the room before a waiter wakes."""
+        self._in_line += 1
+        try:
+            async with self._line:
+                while self._size >= _FULL and not self.failure:
+                    await self._progress.next.wait()
+        finally:
+            self._in_line -= 1
 
     async def _post_waiting(self) -> None:
         try:

@@ -10,8 +10,6 @@ from netmesh.rpc.peer import Peer
 from netmesh.services.verifier import Verifier
 from netmesh.wire.status import NOT_OFFERED, Status
 
-"""A gate does not tell a channel that it hides from one that it lacks."""
-
 
 @dataclass(frozen=True)
 class Route:
