@@ -161,6 +161,7 @@ class RelationStore:
             if before.state != "left":
                 after = held[held.index(before)] = replace(before, state="left", left_at=now)
                 _retire(links, kind, before.offer)
+                self._links.write(links)  # First, or a crash would let the link bring it back.
             return Change(before, after)
 
     def leave_org(self, now: int) -> tuple[LeftOrg, bool]:
