@@ -104,20 +104,31 @@ class Bearer:
         self._commitments = set(map(commitment, proof.audience_keys))
         self._verdicts: dict[Rule, Reason | None] = {}
         self._revision, self._until = -1, -inf
+        self._has_changed, self._has_forgotten = True, False
 
     def objection(self, rule: Rule, now: float) -> Reason | None:
         """None if the rule is met."""
-        verdicts = self._verdicts
         if now >= self._until or self._revision != self._facts.revision:
-            self._revision, self._until = self._facts.revision, self.next_change(now)
-            verdicts.clear()
+            self._judge_again(now)
         try:
-            return verdicts[rule]
+            return self._verdicts[rule]
         except KeyError:
-            if len(verdicts) >= _MAX_VERDICTS:
-                verdicts.clear()
-            verdict = verdicts[rule] = self._judge(rule, now)
+            if len(self._verdicts) >= _MAX_VERDICTS:
+                self._verdicts, self._has_forgotten = {}, True
+            verdict = self._verdicts[rule] = self._judge(rule, now)
             return verdict
+
+    def take_change(self, now: float) -> bool:
+        """Whether it is new, or an answer of `objection` has changed, since this was last asked."""
+        if now >= self._until or self._revision != self._facts.revision:
+            self._judge_again(now)
+        has_changed, self._has_changed = self._has_changed, False
+        return has_changed or self._has_forgotten
+
+    def _judge_again(self, now: float) -> None:
+        self._revision, self._until = self._facts.revision, self.next_change(now)
+        old, self._verdicts = self._verdicts, {r: self._judge(r, now) for r in self._verdicts}
+        self._has_changed |= old != self._verdicts
 
     def next_change(self, now: float) -> float:
         """When time alone may next change a verdict."""
@@ -261,9 +272,10 @@ class Bearer:
         own_floor = facts.subnet_floor(authority, scope, leaf.epoch, leaf.subject, rule.right)
         if leaf.generation < max(own_floor, facts.subnet_floor(authority, scope, leaf.epoch)):
             return Reason.REVOKED
-        # An issuer chooses its leaves' generations, so it must not be able to undo a removal.
+        # An issuer renews unasked and chooses generations, so in no epoch may it undo a removal.
         if issuer and (
-            own_floor or issuer.generation < facts.subnet_floor(authority, issuer.scope, leaf.epoch)
+            facts.subnet_floor(authority, scope, 0, leaf.subject, rule.right)
+            or issuer.generation < facts.subnet_floor(authority, issuer.scope, leaf.epoch)
         ):
             return Reason.REVOKED
         return _time(leaf, now, 0)

@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Hashable
 from typing import Any, TypeVar
 
-from netmesh.authority.org import Floors, RevokedGrants
+from netmesh.authority.org import NO_KEY, Floors, RevokedGrants
 from netmesh.authority.subnet import (
     ControlFact,
     Descriptor,
@@ -20,6 +20,8 @@ from netmesh.authority.subnet import (
     lineage,
 )
 from netmesh.base.errors import CredentialError
+from netmesh.base.limits import MIB
+from netmesh.crypto.identity import SIGNATURE_SIZE
 
 Statement = Descriptor | GatewayAdvertisement | ExportPolicy
 Fact = Floors | RevokedGrants | SubnetFloor | SubjectFloor | Statement
@@ -27,6 +29,7 @@ K = TypeVar("K")
 S = TypeVar("S", Descriptor, GatewayAdvertisement, ExportPolicy)
 
 FACT_ID_SIZE = 16
+MAX_FACT = 8 * MIB
 
 _TAGS: dict[type[Fact], bytes] = {
     Descriptor: b"\x01",
@@ -38,6 +41,7 @@ _TAGS: dict[type[Fact], bytes] = {
     RevokedGrants: b"G",
 }
 _KINDS = {tag: kind for kind, tag in _TAGS.items()}
+_HEARTBEAT_SIZE = 1 + len(Floors(org=NO_KEY, issued_at=0, floors=()).encode()) + SIGNATURE_SIZE
 
 
 def encode_fact(fact: Fact) -> bytes:
@@ -45,10 +49,19 @@ def encode_fact(fact: Fact) -> bytes:
     return _TAGS[type(fact)] + fact.encode()
 
 
-def decode_fact(data: bytes) -> Fact:
+def decode_fact(data: bytes, *, was_verified: bool = False) -> Fact:
     if (kind := _KINDS.get(data[:1])) is None:
         raise CredentialError("this is no revocation or control fact")
-    return kind.decode(data[1:])
+    if len(data) > MAX_FACT and not was_verified:
+        raise CredentialError(f"a bundle may have at most {MAX_FACT // MIB} MiB")
+    return kind.decode(data[1:], was_verified=was_verified)
+
+
+def is_revocation(data: bytes) -> bool:
+    """Of an encoded fact. No later one makes a revocation needless."""
+    kind = _KINDS.get(data[:1])
+    is_bundle = kind is Floors and len(data) > _HEARTBEAT_SIZE
+    return is_bundle or kind in (RevokedGrants, SubnetFloor, SubjectFloor)
 
 
 def fact_id(data: bytes) -> bytes:

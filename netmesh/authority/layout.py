@@ -61,14 +61,15 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
         return self._body() + self.signature
 
     @classmethod
-    def decode(cls, data: bytes) -> Self:
-        record, rest = cls.decode_first(data)
+    def decode(cls, data: bytes, *, was_verified: bool = False) -> Self:
+        """`was_verified` is for bytes that this node verified, stored and found unchanged."""
+        record, rest = cls.decode_first(data, was_verified=was_verified)
         if rest:
             raise CredentialError(f"the {cls.label} is damaged: it is too long")
         return record
 
     @classmethod
-    def decode_first(cls, data: bytes) -> tuple[Self, bytes]:
+    def decode_first(cls, data: bytes, *, was_verified: bool = False) -> tuple[Self, bytes]:
         """The record at the start of `data`, and what follows it."""
         values: dict[str, Any] = {}
         at = len(cls.lead)
@@ -85,7 +86,9 @@ class Record(msgspec.Struct, frozen=True, kw_only=True):
         if len(signature) < SIGNATURE_SIZE or not data.startswith(cls.lead):
             raise CredentialError(f"this is no {cls.label}, or it is cut short")
         record = cls(**values, signature=signature)
-        if not is_signed_by(record.signed_with, signature, cls.prefix + data[:at]):
+        if not (
+            was_verified or is_signed_by(record.signed_with, signature, cls.prefix + data[:at])
+        ):
             raise CredentialError(f"the {cls.label} is damaged: its signature does not verify")
         if flaw := record.flaw():
             raise CredentialError(f"the {cls.label} is unusable: {flaw}")

@@ -138,7 +138,7 @@ class LinkDesk:
             with contextlib.suppress(NetMeshError, TimeoutError):
                 async with asyncio.timeout(PATIENCE):
                     operator = mesh.require_discovery().directory
-                    await verifier.show(await operator.link(), verifier.proof)
+                    await verifier.show_own(await operator.link())
                     knock = Knock(verifier.now(), rules=tuple(rules))
                     answer = await ask(mesh.network, operator, VERDICT, knock)
                     return dict(zip(rules, answer.met, strict=False))

@@ -41,7 +41,7 @@ class Caller:
         self.bearer: Bearer | None = None
         """The credentials that it has shown on this connection."""
         self.credential_changes = Changes()
-        """What they are good for may have changed."""
+        """An answer that `objection` has given may have changed."""
         self._wall_clock = wall_clock
         self._reach = reach
         self._moved = asyncio.Event()

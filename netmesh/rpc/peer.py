@@ -25,6 +25,7 @@ _QUIET_AT_LEAST = 0.2
 _QUIET_AT_MOST = 2.0
 _PAUSE = 0.5
 _RETRY_PAUSE = 0.05
+_LONGEST_WAIT_FOR_SHOWING = 2.0
 
 
 class Peer:
@@ -42,6 +43,7 @@ class Peer:
         self._changed = asyncio.Event()
         self._slots = Slots(MAX_CALLS)
         self._tally = switchboard.meters.made if switchboard.meters else None
+        self._showings = 0
         self._closed = self._was_called = False
 
     @property
@@ -169,6 +171,17 @@ class Peer:
         if self._link and not self._was_called and not self._link.is_busy():
             self._link.connection.close("it is not needed now", self._clock())
 
+    def wait_for_showing(self, showing: asyncio.Task[None]) -> None:
+        """Hold new calls back briefly, so that none overtakes the credentials that it needs."""
+
+        async def resume() -> None:
+            await asyncio.wait([showing], timeout=_LONGEST_WAIT_FOR_SHOWING)
+            self._showings -= 1
+            self.link_changed()
+
+        self._showings += 1
+        self._switchboard.start(resume())
+
     def link_changed(self) -> None:
         self._changed.set()
 
@@ -226,7 +239,7 @@ class Peer:
         quiet peer is probed first. The quiet that is allowed grows with the price of asking.
         """
         link = self._link
-        if link is None or link.connection.is_closed:
+        if link is None or link.connection.is_closed or self._showings:
             return None
         quiet = now - link.connection.acks.heard_at
         if quiet < _QUIET_AT_LEAST:

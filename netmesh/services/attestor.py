@@ -103,10 +103,10 @@ class Attestor:
 
     def _is_stored(self) -> bool:
         try:
-            self._verifier.facts.learn(())
+            self._verifier.facts.stock.save()
         except OSError:
             return False
-        return self._verifier.facts.directory is not None
+        return self._verifier.directory is not None
 
     def _about_org(self, org: bytes, inquiry: Inquiry) -> Attestation:
         shown = (each for each in self._bearers() if each.entity_id == inquiry.subject)
@@ -126,8 +126,8 @@ class Attestor:
             return Attestation(admitted=tuple(inside))
         before, revision = Facts(), 0
         for name, data in self._facts.held.items():
-            is_candidate = authority in data and subject in data  # Decoding costs a verification.
-            fact = decode_fact(data) if subject and is_candidate else None
+            is_candidate = authority in data and subject in data
+            fact = decode_fact(data, was_verified=True) if subject and is_candidate else None
             if isinstance(fact, SubjectFloor) and (fact.authority, fact.subject) == (
                 authority,
                 subject,

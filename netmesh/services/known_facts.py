@@ -1,47 +1,75 @@
 """A node's revocations and control facts: stored before they are acknowledged, and spread.
 
-Two members compare what they hold when they connect, and pass news on at once. So a node that was
-away learns from the first member that it meets.
+Two members compare what they hold when they connect, so a node that was away learns from the first
+member that it meets. Small news is passed on at once. Anything more goes by a comparison, which
+sends a peer only what it lacks, and large facts to a few peers at a time.
 """
 
 import asyncio
 import contextlib
-import hashlib
 import logging
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import Annotated
+from weakref import WeakKeyDictionary
 
 import msgspec
 
-from netmesh.authority.facts import Fact, Facts, decode_fact, fact_id
-from netmesh.base.errors import CredentialError, SdkError
-from netmesh.base.limits import MIB
+from netmesh.authority.facts import MAX_FACT, Facts, decode_fact, fact_id
+from netmesh.base.errors import CredentialError
+from netmesh.base.limits import KIB
 from netmesh.rpc.access import Access
 from netmesh.rpc.context import current_caller
 from netmesh.rpc.errors import RpcError
 from netmesh.rpc.link import Link
 from netmesh.rpc.switchboard import Switchboard
-from netmesh.store.authority_dir import AuthorityDir
+from netmesh.services.fact_stock import FactStock
 from netmesh.wire.status import Status
 
 log = logging.getLogger(__name__)
 
 SERVICE = "netmesh.facts"
-MAX_FACT = 8 * MIB
-STRANGERS_SHARE = 32 * MIB
-"""For the facts of roots that this node has no dealings with. Any member can make up a root."""
 
-_FILE_COST = 4096
-_BATCH = 64
+_BATCH, _GROUPS = 256, 32
+"""Facts in one note, and groups in one listing."""
+_SMALL_NEWS, _LARGE_BATCH = 8 * KIB, 64 * KIB
+_TURNS, _LONGEST_TURN = 8, 30.0
 _REFETCH_PATIENCE = 10.0
-_MAX_NOTE = 4 * MAX_FACT
+_RETRY_PAUSE = 0.25
+_MAX_NOTE = 2 * MAX_FACT
 
 
 class _Note(msgspec.Struct, omit_defaults=True):
-    digest: bytes
-    """Of all that the sender holds."""
-    facts: list[bytes] = []
-    held: list[bytes] | None = None
-    """The ids of all that it holds, once the digests have been found to differ."""
+    digest: bytes = b""
+    """Of all that the sender holds. If it differs, the answer has `digests`."""
+    digests: Annotated[dict[int, bytes], msgspec.Meta(max_length=256)] | None = None
+    groups: Annotated[list[int], msgspec.Meta(max_length=_GROUPS)] = []
+    """The answer has their ids as `held`."""
+    held: list[bytes] = []
+    """The answer has those that its sender lacks as `wanted`."""
+    wanted: list[bytes] = []
+    """They are sent before the answer."""
+    facts: Annotated[list[bytes], msgspec.Meta(max_length=_BATCH)] = []
+
+
+@dataclass
+class _Outbox:
+    news: list[bytes] = field(default_factory=list)
+    is_behind: bool = False
+    telling: asyncio.Task[None] | None = None
+    comparing: asyncio.Task[None] | None = None
+    sending: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+async def insist(link: Link, service: str, request: bytes) -> bytes:
+    """Call, waiting out a peer that sheds load. Nothing else would repeat it on this connection."""
+    while True:
+        try:
+            return await link.call(service, request)
+        except RpcError as error:
+            if error.status != Status.BACKPRESSURE:
+                raise
+        await asyncio.sleep(_RETRY_PAUSE)
 
 
 class KnownFacts:
@@ -52,155 +80,168 @@ class KnownFacts:
         is_of_concern: Callable[[bytes], bool],
         on_change: Callable[[], None],
     ) -> None:
-        self.directory: AuthorityDir | None = None
+        self.stock = FactStock(facts, is_of_concern)
         self._switchboard = switchboard
-        self._facts = facts
-        self._is_of_concern = is_of_concern
         self._on_change = on_change
-        self._strangers = 0
-        self._has_dropped = False
-        self._digest = (-1, b"")
-        self._unsaved: dict[bytes, bytes] = {}
+        self._outboxes: WeakKeyDictionary[Link, _Outbox] = WeakKeyDictionary()
+        self._turns = asyncio.Semaphore(_TURNS)
         switchboard.gate.serve(SERVICE, self._answer, access=Access.PUBLIC)
         switchboard.greeters.append(self._greet)
 
     def learn(self, encoded: Iterable[bytes]) -> int:
         """Apply, store and pass on facts that this node's own operator hands it. Count the news.
 
-        Raises CredentialError for a bad one, and OSError if any is in force but not stored.
+        Raises CredentialError if any is bad, and OSError if any is in force but not stored.
         """
-        news = self._take(encoded, trusted=True)
-        self._save()
-        return news
+        facts = [(decode_fact(data), data) for data in encoded]
+        news = [data for fact, data in facts if self.stock.take(fact, data, trusted=True)]
+        self._announce(news, None)
+        self.stock.save()
+        return len(news)
 
     def load(self) -> None:
-        """Take up what other processes have stored. A damaged file may hide a revocation."""
-        news = []
-        for path, data in self.directory.facts(self._facts.held) if self.directory else ():
-            try:
-                fact = decode_fact(data)
-            except CredentialError as error:
-                raise SdkError(f"{path}: {error}; delete it to have it fetched again") from None
-            if self._hold(fact, data, trusted=True):
-                news.append(data)
-        self._announce(news, None)
+        """Take up what other processes have stored. Raises SdkError if a file is damaged."""
+        news: list[bytes] = []
+        try:
+            news += self.stock.load()
+        finally:
+            self._announce(news, None)
 
     async def compare(self, link: Link) -> None:
         """Leave both ends with all that either holds. Raises RpcError."""
-        theirs = await self._ask(link, _Note(self._own_digest()))
-        if theirs.held is None:
+        stock = self.stock
+        if (theirs := (await _ask(link, _Note(stock.digest()))).digests) is None:
             return
-        offered = {*theirs.held}
-        wanted = [name for name in theirs.held if name not in self._facts.held]
-        await self._push(link, [d for name, d in self._facts.held.items() if name not in offered])
-        while wanted:
-            batch = (await self._ask(link, _Note(b"", held=wanted[:_BATCH]))).facts
-            self._take_from(link, batch)
-            wanted = wanted[len(batch) or _BATCH :]
+        differing = sorted({group for group, _ in stock.digests().items() ^ theirs.items()})
+        for at in range(0, len(differing), _GROUPS):
+            groups = differing[at : at + _GROUPS]
+            listed = [group for group in groups if group in theirs]
+            held = (await _ask(link, _Note(groups=listed))).held if listed else []
+            await self._send(link, set(self._ids(groups)).difference(held))
+            if wanted := stock.wanted(held):
+                await _ask(link, _Note(wanted=wanted))
 
     async def fetch_what_was_dropped(self) -> None:
         """For when a root has become of concern, whose facts may have found no room before."""
-        if self._has_dropped and (links := self._switchboard.members):
-            tasks = [self._switchboard.start(self._tell(link, None)) for link in links]
-            await asyncio.wait(tasks, timeout=_REFETCH_PATIENCE)
+        if self.stock.has_dropped and (links := self._switchboard.members):
+            await asyncio.wait(list(map(self._compare_soon, links)), timeout=_REFETCH_PATIENCE)
+
+    def _ids(self, groups: list[int]) -> list[bytes]:
+        return [name for group in groups for name in self.stock.groups.get(group, ())]
+
+    def _outbox(self, link: Link) -> _Outbox:
+        return self._outboxes.get(link) or self._outboxes.setdefault(link, _Outbox())
+
+    def _greet(self, link: Link) -> None:
+        if self.stock.held and link.is_member:
+            self._compare_soon(link)
+
+    def _announce(self, news: list[bytes], source: Link | None) -> None:
+        if not news:
+            return
+        self._on_change()
+        size = sum(map(len, news))
+        for link in self._switchboard.members:
+            if link is source:
+                continue
+            outbox = self._outbox(link)
+            if size + sum(map(len, outbox.news)) > _SMALL_NEWS:
+                self._compare_soon(link)
+            else:
+                outbox.news += news
+                outbox.telling = outbox.telling or self._switchboard.start(self._tell(link, outbox))
+
+    async def _tell(self, link: Link, outbox: _Outbox) -> None:
+        while news := outbox.news:
+            outbox.news = []
+            with contextlib.suppress(RpcError):  # Its next connection starts with a comparison.
+                await _ask(link, _Note(facts=news))
+        outbox.telling = None
+
+    def _compare_soon(self, link: Link) -> asyncio.Task[None]:
+        async def catch_up() -> None:
+            while outbox.is_behind:
+                outbox.is_behind = False
+                with contextlib.suppress(RpcError):
+                    await self.compare(link)
+            outbox.comparing = None
+
+        outbox = self._outbox(link)
+        outbox.is_behind = True
+        outbox.comparing = outbox.comparing or self._switchboard.start(catch_up())
+        return outbox.comparing
+
+    async def _send(self, link: Link, names: Iterable[bytes]) -> None:
+        """The peer is asked just before each batch, since another may have sent it meanwhile."""
+        for batch in _batches(names, self.stock.held):
+            async with self._outbox(link).sending:
+                facts = await self._lacked(link, batch)
+                if sum(map(len, facts)) > _LARGE_BATCH:
+                    await self._send_in_turn(link, batch)
+                elif facts:
+                    await _ask(link, _Note(facts=facts))
+
+    async def _send_in_turn(self, link: Link, names: list[bytes]) -> None:
+        """Each sending holds a copy. One that is stuck gives up its turn, and carries on."""
+        await self._turns.acquire()
+        with contextlib.ExitStack() as turn:
+            turn.callback(self._turns.release)
+            turn.callback(asyncio.get_running_loop().call_later(_LONGEST_TURN, turn.close).cancel)
+            if facts := await self._lacked(link, names):
+                await _ask(link, _Note(facts=facts))
+
+    async def _lacked(self, link: Link, names: list[bytes]) -> list[bytes]:
+        wanted, held = set((await _ask(link, _Note(held=names))).wanted), self.stock.held
+        return [held[name] for name in names if name in wanted and name in held]
+
+    async def _answer(self, request: bytes) -> bytes:
+        note, stock = _decode(request), self.stock
+        link = self._switchboard.link_of(current_caller())
+        self._take_from(link, note.facts)
+        if link:
+            await self._send(link, note.wanted)
+        differs = note.digest and note.digest != stock.digest()
+        answer = _Note(
+            digests=stock.digests() if differs else None,
+            held=self._ids(note.groups),
+            wanted=stock.wanted(note.held),
+        )
+        return msgspec.msgpack.encode(answer)
 
     def _take_from(self, link: Link | None, encoded: list[bytes]) -> None:
+        news = []
+        for data in encoded:
+            try:
+                if self.stock.wanted([fact_id(data)]) and self.stock.take(
+                    decode_fact(data), data, trusted=False
+                ):
+                    news.append(data)
+            except CredentialError as error:  # It may be of a later version, and spoils no other.
+                log.debug("ignored a fact: %s", error)
+        self._announce(news, link)
         try:
-            self._take(encoded[:_BATCH], trusted=False, source=link)
-            self._save()
-        except CredentialError as error:
-            raise RpcError(Status.BAD_REQUEST, error) from None
+            if encoded:
+                self.stock.save()
         except OSError as error:
             log.warning("a revocation is in force but could not be saved: %s", error)
 
-    def _take(self, encoded: Iterable[bytes], trusted: bool, source: Link | None = None) -> int:
-        news = []
-        try:
-            for data in filter(None, encoded):
-                if len(data) > MAX_FACT:
-                    raise CredentialError(f"a bundle may have at most {MAX_FACT // MIB} MiB")
-                if fact_id(data) not in self._facts.held and self._hold(
-                    decode_fact(data), data, trusted
-                ):
-                    news.append(data)
-        finally:
-            self._announce(news, source)
-        return len(news)
 
-    def _hold(self, fact: Fact, data: bytes, trusted: bool) -> bool:
-        facts, name = self._facts, fact_id(data)
-        if not facts.is_news(fact, name):
-            return False
-        is_strangers = not self._is_of_concern(fact.signed_with)
-        cost = max(len(data), _FILE_COST) * is_strangers
-        if not trusted and cost and self._strangers + cost > STRANGERS_SHARE:
-            if not self._has_dropped:
-                log.warning("there is no room for further facts of unknown roots")
-            self._has_dropped = True
-            return False
-        self._unsaved[name] = data
-        if replaced := facts.add(fact, data):
-            self._unsaved[replaced] = b""
-        else:
-            self._strangers += cost
-        return True
-
-    def _save(self) -> None:
-        """In order, so that a fact is dropped only once its successor is stored."""
-        for name, data in sorted(self._unsaved.items(), key=lambda each: not each[1]):
-            if self.directory and data:
-                self.directory.keep_fact(name, data)
-            elif self.directory:
-                self.directory.drop_fact(name)
-            del self._unsaved[name]
-
-    def _announce(self, news: list[bytes], source: Link | None) -> None:
-        if news:
-            self._on_change()
-            for link in self._switchboard.members:
-                if link is not source:
-                    self._switchboard.start(self._tell(link, news))
-
-    def _greet(self, link: Link) -> None:
-        if self._facts.held and link.is_member:
-            self._switchboard.start(self._tell(link, None))
-
-    async def _tell(self, link: Link, news: list[bytes] | None) -> None:
-        with contextlib.suppress(RpcError):  # Its next connection starts with a comparison.
-            await (self._push(link, news) if news else self.compare(link))
-
-    async def _push(self, link: Link, facts: list[bytes]) -> None:
-        while facts:
-            batch = _first_batch(facts)
-            await self._ask(link, _Note(b"", batch))
-            facts = facts[len(batch) :]
-
-    async def _ask(self, link: Link, note: _Note) -> _Note:
-        return _decode(await link.call(SERVICE, msgspec.msgpack.encode(note)))
-
-    async def _answer(self, request: bytes) -> bytes:
-        note, held = _decode(request), self._facts.held
-        self._take_from(self._switchboard.link_of(current_caller()), note.facts)
-        answer = _Note(self._own_digest())
-        if note.held:
-            answer.facts = _first_batch([held.get(name, b"") for name in note.held[:_BATCH]])
-        elif note.digest and note.digest != answer.digest:
-            answer.held = list(held)
-        return msgspec.msgpack.encode(answer)
-
-    def _own_digest(self) -> bytes:
-        if self._digest[0] != self._facts.revision:
-            names = b"".join(sorted(self._facts.held))
-            self._digest = self._facts.revision, hashlib.blake2s(names).digest()
-        return self._digest[1]
-
-
-def _first_batch(facts: list[bytes]) -> list[bytes]:
+def _batches(names: Iterable[bytes], held: dict[bytes, bytes]) -> Iterator[list[bytes]]:
+    batch: list[bytes] = []
     size = 0
-    for count, data in enumerate(facts[:_BATCH]):
-        if (size := size + len(data)) > MAX_FACT and count:
-            return facts[:count]
-    return facts[:_BATCH]
+    for name in names:
+        more = len(held.get(name, b""))
+        if batch and (size + more > MAX_FACT or len(batch) == _BATCH):
+            yield batch
+            batch, size = [], 0
+        batch.append(name)
+        size += more
+    if batch:
+        yield batch
+
+
+async def _ask(link: Link, note: _Note) -> _Note:
+    return _decode(await insist(link, SERVICE, msgspec.msgpack.encode(note)))
 
 
 def _decode(data: bytes) -> _Note:

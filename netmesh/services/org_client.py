@@ -4,20 +4,23 @@ A client has connections of its own, so its credentials count for no other call 
 request goes to a provider until it has shown a certificate of the org that it should be of.
 """
 
+import asyncio
+import contextlib
 from collections.abc import Callable
 from functools import cached_property
+from weakref import WeakSet
 
-import msgspec
+from msgspec.structs import replace
 
 from netmesh.authority.bearer import Bearer, Proof, audience_proof
-from netmesh.authority.org import capability_id, service_tag
+from netmesh.authority.org import Audience, capability_id, service_tag
 from netmesh.authority.rules import InOrg, KnownTo
 from netmesh.base.bounded import BoundedDict
 from netmesh.base.cap_id import ToolKey
 from netmesh.base.errors import CredentialError, UsageError
 from netmesh.contracts.announcement import PROTECTED
 from netmesh.contracts.tool import NATIVE, Tool
-from netmesh.rpc.errors import Refused
+from netmesh.rpc.errors import Refused, RpcError
 from netmesh.rpc.link import Link
 from netmesh.rpc.peer import Peer
 from netmesh.rpc.switchboard import Switchboard
@@ -32,6 +35,8 @@ from netmesh.services.verifier import Verifier
 from netmesh.store.org_files import OrgCredentials
 from netmesh.transport.contact import Contact
 from netmesh.wire.status import DENIALS, Status
+
+_CERTIFICATE_PATIENCE = 2.0
 
 
 class _OrgDiscovery(Discovery):
@@ -64,15 +69,16 @@ class OrgClient(Tools):
         self._directory = directory
         self._credentials = credentials
         self._org = InOrg(certificate.org)
-        audiences = [*credentials.audiences, *filter(None, [trust.audience])]
-        self._audience = next((a for a in audiences if a[:2] == (True, certificate.org)), None)
-        grants = tuple(each.encode() for each in credentials.grants)
-        self._proof = Proof(certificate.encode(), credentials.dispatcher.encode(), grants)
+        self._audience: Audience | None = None
+        self._proof = Proof()
         self._own = Bearer(trust, trust.entity_id, self._proof)
+        self._links: WeakSet[Link] = WeakSet()
         self._providers: BoundedDict[bytes, Bearer] = BoundedDict(MAX_PROVIDERS)
         self._peers: dict[Contact, Peer] = {}
         self._known: dict[str, tuple[Capability, Bearer, InOrg]] = {}
         verifier.roots |= {certificate.org, *(each.org for each in credentials.grants)}
+        verifier.watchers.append(self._follow_membership)
+        self._follow_membership()
 
     async def connect(self, contact: Contact | str, service: str) -> Peer:
         """A peer that carries these credentials, for raw calls to a provider of `service`."""
@@ -107,25 +113,49 @@ class OrgClient(Tools):
 
     async def _identify(self, peer: Peer, service: str) -> bytes:
         self._require_dispatch(service)
-        entity = (await peer.link()).caller.entity_id
+        entity = (link := await peer.link()).caller.entity_id
+        if not self._vouched(entity, service):
+            await self._introduce(link)  # It may have a newer certificate, or accept ours now.
         if not self._vouched(entity, service):
             raise Refused(Status.ADMISSION_DENIED, "denied, or the provider is not of the org")
         return entity
 
+    def _follow_membership(self) -> None:
+        """What was taken from the node's directory is renewed there, and given up there."""
+        given, trust, org = self._credentials, self._verifier.trust, self._org.org
+        certificate, proof = given.certificate or trust.certificate, Proof()
+        if certificate and certificate.org == org:
+            grants = tuple(each.encode() for each in given.grants)
+            proof = Proof(certificate.encode(), given.dispatcher.encode(), grants)
+        audiences = [*given.audiences, *filter(None, [trust.audience])]
+        audience = next((each for each in audiences if each[:2] == (True, org)), None)
+        if (proof, audience) != (self._proof, self._audience):
+            self._proof, self._audience = proof, audience
+            self._own = Bearer(trust, trust.entity_id, proof)
+            self._known.clear()
+            for link in self._links:
+                self._verifier.show_again(link, self._introduce)
+
     async def _introduce(self, link: Link) -> None:
-        provider, proof, show = link.caller.entity_id, self._proof, self._verifier.show
-        if self._audience:
-            known = audience_proof(self._audience, self._own.entity_id, provider)
-            proof = msgspec.structs.replace(proof, audience_proof=known)
-        self._providers[provider] = bearer = await show(link, proof)
-        now = self._verifier.now()
+        self._links.add(link)
+        provider, shown = link.caller.entity_id, None
+        keys: set[bytes] = set()
+        while shown != (proof := self._proof_for(provider, keys := keys | self._keys(provider))):
+            self._providers[provider] = await self._verifier.show(link, shown := proof)
+
+    def _proof_for(self, provider: bytes, keys: set[bytes]) -> Proof:
+        known = self._audience and audience_proof(self._audience, self._own.entity_id, provider)
+        return replace(self._proof, audience_proof=known or b"", audience_keys=tuple(sorted(keys)))
+
+    def _keys(self, provider: bytes) -> set[bytes]:
+        """The audience keys of the grants whose target it has proved to be."""
+        bearer, now = self._providers.get(provider), self._verifier.now()
         grants = {
             each.grant_id
             for each in self._credentials.grants
-            if each.reaches(provider) and not bearer.objection(InOrg(each.org), now)
+            if bearer and each.reaches(provider) and not bearer.objection(InOrg(each.org), now)
         }
-        if keys := tuple(each.key for each in self._credentials.audiences if each.scope in grants):
-            await show(link, msgspec.structs.replace(proof, audience_keys=keys))
+        return {each.key for each in self._credentials.audiences if each.scope in grants}
 
     def _vouched(self, provider: bytes, service: str) -> tuple[Bearer, InOrg] | None:
         """The provider's credentials, and the rule by which they entitle it to these requests."""
@@ -142,6 +172,8 @@ class OrgClient(Tools):
         return None
 
     def _require_dispatch(self, service: str) -> None:
+        if not self._proof.certificate:
+            raise Refused(Status.ADMISSION_DENIED, "denied: this node has left the org")
         if not self._credentials.dispatcher.covers(capability_id(tag := service_tag(service))):
             raise CredentialError(f"the dispatcher grant is for another capability than {tag}")
 
@@ -166,12 +198,19 @@ class OrgClient(Tools):
         self._require_dispatch(service)
         return await patiently(self._look, service, self._view.changed)
 
+    async def _ask_for_certificate(self, peer: Peer) -> None:
+        """The one that it showed on connecting may have been renewed since."""
+        with contextlib.suppress(RpcError, TimeoutError):
+            async with asyncio.timeout(_CERTIFICATE_PATIENCE):
+                await self._introduce(await peer.link())
+
     async def _look(self, service: str) -> Capability:
         view = self._view
-        for found in await view.with_id(service):
-            if found.key.server == PROTECTED and (
-                vouched := self._vouched(found.key.entity_id, service)
-            ):
+        offers = [each for each in await view.with_id(service) if each.key.server == PROTECTED]
+        if not any(self._vouched(each.key.entity_id, service) for each in offers):
+            await asyncio.gather(*(self._ask_for_certificate(each.peer) for each in offers))
+        for found in offers:
+            if vouched := self._vouched(found.key.entity_id, service):
                 view.resolved[service], self._known[service] = found, (found, *vouched)
                 return found
         capability, now = capability_id(service_tag(service)), self._verifier.now()

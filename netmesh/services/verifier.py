@@ -22,8 +22,9 @@ from netmesh.rpc.access import Access
 from netmesh.rpc.context import current_caller
 from netmesh.rpc.errors import Refused, RpcError
 from netmesh.rpc.link import Link
-from netmesh.rpc.switchboard import Switchboard
-from netmesh.services.known_facts import KnownFacts
+from netmesh.rpc.peer import Peer
+from netmesh.rpc.switchboard import Introduce, Switchboard
+from netmesh.services.known_facts import KnownFacts, insist
 from netmesh.store.authority_dir import AuthorityDir, Held
 from netmesh.wire.status import Status
 
@@ -44,6 +45,7 @@ class Verifier:
         self.trust = Trust(entity_id)
         self._delegations = delegations
         self.facts = KnownFacts(switchboard, self.trust.facts, self._is_of_concern, self.review)
+        self.directory: AuthorityDir | None = None
         self.wallet: list[Held] = []
         self.proof = _NOTHING
         self.own = Bearer(self.trust, entity_id, _NOTHING)
@@ -56,7 +58,7 @@ class Verifier:
         """Further orgs and subnet authorities whose facts must always find room."""
         self.now = switchboard.driver.network.wall_clock
         self._switchboard = switchboard
-        self._checked_grantees: set[bytes] = set()
+        self._fetched_roots: set[bytes] = set()
         self._stamp: object = None
         self._listed: object = None
         self._due = inf
@@ -68,34 +70,44 @@ class Verifier:
 
     def use(self, directory: AuthorityDir) -> None:
         """Run with what this directory holds, now and as it changes."""
-        if self.facts.directory and self.facts.directory.path != directory.path:
-            raise UsageError(f"this node already has its authority in {self.facts.directory.path}")
-        self.facts.directory = directory
+        if self.directory and self.directory.path != directory.path:
+            raise UsageError(f"this node already has its authority in {self.directory.path}")
+        self.directory, self.facts.stock.files = directory, directory.fact_files()
         self.reload()
-        self.facts.learn(())
+        self.facts.stock.save()
         self._keep_watch()
 
     def reload(self) -> None:
-        """Read the directory now. A fault in it is raised, and changes nothing."""
-        directory, trust = self.facts.directory, self.trust
+        """Read the directory now. A fault is raised, but holds up no revocation in another file."""
+        directory = self.directory
         assert directory
         stamp = directory.stamp()
-        owner, wallet, policy = directory.owner(), directory.wallet.read(), directory.policy.read()
+        with contextlib.ExitStack() as steps:  # Each runs, whichever fails.
+            steps.callback(self._load_credentials, directory)
+            steps.callback(self._load_listed_revocations, directory)
+            self.facts.load()
+        self._stamp = stamp
+
+    def _load_listed_revocations(self, directory: AuthorityDir) -> None:
         listed = files.stamp(directory.state_path)  # It can be long, so it is read sparingly.
-        floors, revoked = (
-            ([], set()) if listed == self._listed else directory.unsigned_revocations()
-        )
+        if listed != self._listed:
+            floors, revoked = directory.unsigned_revocations()
+            for floor in floors:
+                self.trust.facts.raise_org_floor(*floor)
+            self.trust.facts.revoked_grants |= revoked
+            self._listed = listed
+            self.trust.changed()
+            self.review()
+
+    def _load_credentials(self, directory: AuthorityDir) -> None:
+        trust = self.trust
+        owner, wallet, policy = directory.owner(), directory.wallet.read(), directory.policy.read()
         if owner and owner.certificate.member != trust.entity_id:
             raise UsageError(f"the org certificate in {directory.path} is for another identity")
         trust.certificate, trust.audience, trust.skew = owner or (None, None, 0)
         ages = policy.fresh_revocations if policy else {}
         trust.freshness = {bytes.fromhex(org): age for org, age in ages.items()}
-        for floor in floors:
-            trust.facts.raise_org_floor(*floor)
-        trust.facts.revoked_grants |= revoked
         self.hold(wallet.held if wallet else [])
-        self.facts.load()
-        self._stamp, self._listed = stamp, listed
 
     def hold(self, wallet: list[Held]) -> None:
         """Show these from now on, with the org certificate, on every connection."""
@@ -116,7 +128,7 @@ class Verifier:
             self.proof, self.own = proof, Bearer(trust, trust.entity_id, proof)
             for link in self._switchboard.members:
                 if link.shows_wallet:
-                    self._switchboard.start(self._show_own(link))
+                    self.show_again(link, self.show_own)
         trust.changed()
         self.review()
 
@@ -128,8 +140,24 @@ class Verifier:
         """Show credentials, and return those that the peer shows back. Raises RpcError."""
         if self.trust.facts.held:  # It may demand a fresh heartbeat before it takes them.
             await self.facts.compare(link)
-        answer = await link.call(SERVICE, msgspec.msgpack.encode(proof))
+        answer = await insist(link, SERVICE, msgspec.msgpack.encode(proof))
         return Bearer(self.trust, link.caller.entity_id, _decode(answer))
+
+    async def show_own(self, link: Link, shown: Proof | None = None) -> None:
+        """Leave the peer with this node's present credentials. Raises RpcError."""
+        while shown != self.proof:  # Two showings at once could arrive in either order.
+            await self.show(link, shown := self.proof)
+
+    def show_again(self, link: Link, introduce: Introduce) -> None:
+        """For when what a connection was shown has changed."""
+
+        async def show() -> None:
+            with contextlib.suppress(RpcError):  # The next connection begins with it.
+                await introduce(link)
+
+        showing = self._switchboard.start(show())
+        if isinstance(link.watcher, Peer):
+            link.watcher.wait_for_showing(showing)
 
     def review(self) -> None:
         """Judge everything again."""
@@ -142,8 +170,9 @@ class Verifier:
     def _review(self, link: Link, now: float) -> None:
         if bearer := link.caller.bearer:
             self._due = min(self._due, bearer.next_change(now))
-            link.handlers.judge_again()
-            link.caller.credential_changes.notify()
+            if bearer.take_change(now):
+                link.handlers.judge_again()
+                link.caller.credential_changes.notify()
 
     def _tell_watchers(self) -> None:
         for watcher in self.watchers:
@@ -153,25 +182,16 @@ class Verifier:
 
     async def _introduce(self, link: Link) -> None:
         link.shows_wallet = True
-        shown = _NOTHING
-        while shown != self.proof:
-            await self.show(link, shown := self.proof)
-
-    async def _show_own(self, link: Link) -> None:
-        with contextlib.suppress(RpcError):  # The next connection shows them.
-            shown = None
-            while shown != self.proof:  # Two showings at once could arrive in either order.
-                await self.show(link, shown := self.proof)
+        await self.show_own(link, _NOTHING)
 
     async def _answer(self, request: bytes) -> bytes:
         caller, trust, now = current_caller(), self.trust, self.now()
         bearer = Bearer(trust, caller.entity_id, _decode(request))
         org = trust.certificate and trust.certificate.org
         grantees = {each.grantee for each in bearer.grants if each.org == org}
-        if not grantees <= self._checked_grantees:
-            self.roots |= grantees
-            await self.facts.fetch_what_was_dropped()
-            self._checked_grantees |= grantees
+        self.roots |= grantees
+        if self.facts.stock.has_dropped:
+            await self._fetch_for(bearer)
         caller.bearer = bearer
         if link := self._switchboard.link_of(caller):
             self._review(link, now)
@@ -180,6 +200,15 @@ class Verifier:
         # A stranger is not told which org this node belongs to.
         has_dealings = org and (grantees or not bearer.objection(KnownTo(org), now))
         return msgspec.msgpack.encode(Proof(self.proof.certificate if has_dealings else b""))
+
+    async def _fetch_for(self, bearer: Bearer) -> None:
+        """The roots of its credentials may have been strangers when their facts came by."""
+        roots = {each.leaf.authority for each in bearer.subnets}
+        roots |= {each.org for each in bearer.grants}
+        roots |= {bearer.certificate.org} if bearer.certificate else set()
+        if roots := set(filter(self._is_of_concern, roots - self._fetched_roots)):
+            await self.facts.fetch_what_was_dropped()
+            self._fetched_roots |= roots
 
     def _is_of_concern(self, root: bytes) -> bool:
         trust, own, board = self.trust, self.own, self._switchboard
@@ -203,12 +232,13 @@ class Verifier:
             if self.now() >= self._due:
                 self.review()
             try:
-                if self.facts.directory and self.facts.directory.stamp() != self._stamp:
+                if self.directory and self.directory.stamp() != self._stamp:
                     self.reload()
+                self.facts.stock.save()
                 problem = None
             except (OSError, NetMeshError) as error:
                 if problem != (problem := str(error)):
-                    log.warning("keeping the credentials that were loaded: %s", error)
+                    log.warning("keeping the credentials and facts that are in force: %s", error)
 
 
 def _decode(data: bytes) -> Proof:

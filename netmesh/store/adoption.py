@@ -5,14 +5,14 @@ refusal changes nothing, and a crash leaves no member without its revocations.
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import msgspec
 
-from netmesh.authority.facts import Fact, Facts, decode_fact, encode_fact, fact_id
+from netmesh.authority.facts import Fact, Facts, encode_fact, fact_id
 from netmesh.authority.org import Audience, Floors, GrantKind, OrgCertificate, RevokedGrants
 from netmesh.base import files
-from netmesh.base.errors import CredentialError, SdkError, UsageError
+from netmesh.base.errors import SdkError, UsageError
 from netmesh.base.ids import KEY_SIZE
 from netmesh.store.authority_dir import (
     AuthorityDir,
@@ -81,26 +81,22 @@ def stored_facts(directory: AuthorityDir) -> Facts:
     floors, facts.revoked_grants = directory.unsigned_revocations()
     for floor in floors:
         facts.raise_org_floor(*floor)
-    for path, data in directory.facts():
-        try:
-            fact = decode_fact(data)
-        except CredentialError as error:
-            raise SdkError(f"{path}: {error}; delete it to have it fetched again") from None
+    for fact, data in directory.fact_files().read_new():
         if facts.is_news(fact, fact_id(data)):
             facts.add(fact, data)
     return facts
 
 
-def keep_facts(directory: AuthorityDir, facts: Iterable[Fact]) -> None:
+def keep_facts(directory: AuthorityDir, facts: Sequence[Fact]) -> None:
     """Store signed facts, and list an org's in `revocation-state.json` as the Rust CLI does."""
     directory.path.mkdir(0o700, parents=True, exist_ok=True)
     with files.lock(directory.state_path):
         state = directory.revocation_state()
         floors = {(each.org, each.member): each.floor for each in state.floors}
         grants = {(each.org, each.kind, each.grant_id): each for each in state.revoked_grants}
+        directory.fact_files().keep(map(encode_fact, facts))
         for fact in facts:
-            data, org = encode_fact(fact), fact.signed_with.hex()
-            directory.keep_fact(fact_id(data), data)
+            org = fact.signed_with.hex()
             for member, floor in fact.floors if isinstance(fact, Floors) else ():
                 floors[org, member.hex()] = max(floor, floors.get((org, member.hex()), 0))
             for kind, name, end in fact.grants if isinstance(fact, RevokedGrants) else ():

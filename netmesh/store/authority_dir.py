@@ -3,11 +3,10 @@
 owner-membership.json  owner-audience.key  revocation-state.json   as the Rust `net-mesh` has them
 credentials.json   its subnet and channel credentials     policy.json   freshness that it demands
 links.json         links that await approval, and what it has left
-facts-v1/          a file for each signed revocation or control fact, named by its digest
+facts-v1/          signed revocations and control facts
 """
 
-import os
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -18,6 +17,7 @@ from netmesh.base import files, paths
 from netmesh.base.errors import CredentialError, SdkError
 from netmesh.base.limits import MIB
 from netmesh.store.documents import Document
+from netmesh.store.fact_files import FactFiles
 from netmesh.store.org_files import read_audience
 from netmesh.store.record_file import RecordFile
 
@@ -134,19 +134,6 @@ class AuthorityDir:
         except ValueError as error:
             raise SdkError(f"{self.state_path} is damaged: {error}") from None
 
-    def facts(self, known: Container[bytes] = ()) -> Iterator[tuple[Path, bytes]]:
-        """Each stored fact whose id is not `known`."""
-        for name in os.listdir(self._facts) if self._facts.is_dir() else ():  # noqa: PTH208
-            try:
-                if bytes.fromhex(name) not in known:
-                    yield (path := self._facts / name), path.read_bytes()
-            except (ValueError, FileNotFoundError):  # being written, or just replaced
-                continue
-
-    def keep_fact(self, name: bytes, data: bytes) -> None:
-        self.path.mkdir(0o700, parents=True, exist_ok=True)
-        if not (path := self._facts / name.hex()).exists():
-            files.write(path, data)
-
-    def drop_fact(self, name: bytes) -> None:
-        (self._facts / name.hex()).unlink(missing_ok=True)
+    def fact_files(self) -> FactFiles:
+        """Each one remembers what it has read."""
+        return FactFiles(self._facts)

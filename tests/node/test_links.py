@@ -209,6 +209,19 @@ async def test_a_removed_subject_gets_nothing_more_for_that_scope(site):
 
 
 @managed
+async def test_a_new_epoch_renews_everyone_but_a_removed_subject(site):
+    estate = await Estate(site).start(life=9)
+    await provider_for(estate, "3.7")
+    kept, removed = [await estate.device(name, subnet=scope("3.7")) for name in ("kept", "removed")]
+    estate.remove(removed.id, "3.7")
+    await estate.restart(life=9, epoch=1)
+    await site.until(lambda: removed.attachment.attachments == 2, 30)
+    await asyncio.sleep(10)
+    assert kept.verifier.own.subnets[0].leaf.epoch == 1
+    assert (await gets_in(kept), await gets_in(removed)) == (True, False)
+
+
+@managed
 async def test_a_subject_that_lost_one_right_renews_the_others(site):
     estate = await Estate(site).start(life=9)
     device = await estate.device("device", subnet=scope("3.7", ATTACH | ROUTE))
@@ -281,6 +294,24 @@ async def test_a_renewal_in_flight_does_not_undo_a_leave(site):
     left = device.store.leave("subnet", "3.7", 1).after
     device.store.renew(held, estate.subnets.direct(device.id, "3.7").encode(), 1)
     assert device.store.held() == [left]
+
+
+@managed
+async def test_a_status_in_flight_does_not_undo_a_leave(site):
+    estate = await Estate(site).start()
+    device = await estate.device("device", subnet=scope("3.7"))
+    estate.remove(bytes(32), "3.7")
+    await asyncio.sleep(1)
+    await device.require_discovery().directory.link()
+    site.net.partition(device.network.ip, estate.host.ip)
+    status = asyncio.ensure_future(device.desk.observe())
+    await asyncio.sleep(0.001)
+    site.net.heal()
+    device.store.leave("subnet", None, 1)
+    device.verifier.reload()
+    await status
+    await asyncio.sleep(1)
+    assert estate.op.attestor.admitted() == []
 
 
 @managed
@@ -420,4 +451,4 @@ async def test_leaving_the_mesh_erases_every_credential_and_keeps_revocations(si
     directory = device.state.authority
     assert (directory.owner(), device.store.held()) == (None, [])
     assert estate.org.audience.key not in stored(device.state.path)
-    assert len(list(directory.facts())) == 1
+    assert len(list(directory.fact_files().read_new())) == 1

@@ -40,7 +40,7 @@ async def test_a_member_behind_nat_has_the_fact_before_it_attests(site, kind):
     for answer in (named, by_id):
         [(signer, seen)] = map(Attestation.verify, answer.attestations)
         assert (signer, seen.floor, seen.is_stored) == (b.identity.entity_id, 2, True)
-    assert [data for _, data in b.state.authority.facts()] == [fact]
+    assert [data for _, data in b.state.authority.fact_files().read_new()] == [fact]
     assert (absent.attestations, absent.problem[:20]) == ([], "no answer within 20 ")
 
 

@@ -17,9 +17,11 @@ from netmesh import (
 )
 from netmesh.authority import org
 from netmesh.base.errors import CredentialError, SdkError
-from netmesh.services import known_facts
+from netmesh.services import fact_stock
 from netmesh.store.authority_dir import Held, Policy, Wallet
+from netmesh.store.relations import RelationStore
 from tests.support.authority import Org, Subnets, capability_of
+from tests.support.channels import hold
 from tests.support.managed import managed
 
 ECHO = "protected.echo"
@@ -132,6 +134,34 @@ async def test_expiry_ends_a_call_in_progress(site):
     assert 28 < await seconds_until_cut(site, client, lambda: None) < 31
 
 
+@pytest.mark.parametrize("who", ["caller", "provider"])
+@managed
+async def test_a_renewed_certificate_keeps_a_connection_in_use(site, who):
+    await team(site)
+    mesh = site.org.adopt(getattr(site, who), not_after=int(site.org.clock()) + 5)
+    client = site.org.client(site.caller, nonce=2)
+    direct = client.at(site.provider.contact)
+    for second in range(8):
+        assert await echoes(client)
+        assert await echoes(direct)
+        if second == 1:
+            site.org.adopt(mesh)
+        await asyncio.sleep(1)
+
+
+@managed
+async def test_leaving_the_org_ends_the_calls_of_a_running_client(site):
+    client = await team(site)
+    store = RelationStore(site.caller.state.authority)
+    async with asyncio.timeout(10):
+        assert await seconds_until_cut(site, client, lambda: store.leave_org(1)) < 2
+    await assert_denied(site, echoes(client))
+    site.org.adopt(site.caller)
+    assert await echoes(client.at(site.provider.contact))
+    await asyncio.sleep(1)
+    assert await echoes(client)
+
+
 @managed
 async def test_a_revocation_survives_a_crash_and_reaches_a_node_that_was_away(site):
     client = await team(site)
@@ -165,8 +195,8 @@ async def test_processes_of_one_directory_share_what_they_learn(site):
 async def test_a_damaged_revocation_stops_the_node_from_starting(site):
     await team(site)
     site.provider.verifier.facts.learn([site.org.floor(bytes(32))])
-    [(path, data)] = site.provider.state.authority.facts()
-    path.write_bytes(data[:-1])
+    [path] = (site.provider.state.authority.path / "facts-v1").iterdir()
+    path.write_bytes(path.read_bytes()[:-1])
     with pytest.raises(SdkError, match=path.name):
         await site.open("provider", site.host())
 
@@ -205,6 +235,20 @@ async def test_fresh_revocations_can_be_demanded(site):
     guest.verifier.facts.learn([partner.fact(org.Floors, floors=())])
     await asyncio.sleep(1)
     assert 57 < await seconds_until_cut(site, client, lambda: None) < 61
+
+
+@managed
+async def test_a_member_that_connected_before_a_heartbeat_gets_in_after_it(site):
+    await team(site)
+    site.provider.state.authority.policy.write(Policy({site.org.id.hex(): 60}))
+    site.provider.verifier.reload()
+    direct = (client := site.org.client(site.caller)).at(site.provider.contact)
+    await assert_denied(site, echoes(direct))
+    with pytest.raises(UnknownCapability):
+        await echoes(client)
+    site.op.verifier.facts.learn([site.org.fact(org.Floors, floors=())])
+    await asyncio.sleep(1)
+    assert await echoes(direct)
 
 
 @managed
@@ -254,8 +298,20 @@ async def test_a_subnet_is_found_once_its_credential_is_held(site):
 
 
 @managed
+async def test_a_call_right_after_a_new_credential_goes_out_with_it(site):
+    await team(site)
+    net = Subnets(site.org.clock)
+    site.provider.serve("echo", site.world.echo, access=Access.subnet(net.id, "3"))
+    site.op.verifier.facts.learn([site.org.floor(bytes(32))])
+    await asyncio.sleep(1)
+    peer = await site.caller.connect(site.provider.contact)
+    hold(site.caller, Held("subnet", "3", net.direct(site.caller.identity.entity_id, "3").encode()))
+    assert await peer.call("echo", b"in") == b"in"
+
+
+@managed
 async def test_made_up_roots_cannot_crowd_out_real_revocations(site, monkeypatch):
-    monkeypatch.setattr(known_facts, "STRANGERS_SHARE", 100 * 4096)
+    monkeypatch.setattr(fact_stock, "STRANGERS_SHARE", 100 * (145 + 400))
     await team(site)
     site.caller.verifier.facts.learn([Org(site.org.clock).floor(bytes(32)) for _ in range(150)])
     site.caller.verifier.facts.learn([site.org.floor(bytes(32))])
@@ -269,7 +325,7 @@ async def test_made_up_roots_cannot_crowd_out_real_revocations(site, monkeypatch
 async def test_a_partners_revocation_that_found_no_room_is_fetched_when_it_matters(
     site, monkeypatch
 ):
-    monkeypatch.setattr(known_facts, "STRANGERS_SHARE", 0)
+    monkeypatch.setattr(fact_stock, "STRANGERS_SHARE", 0)
     await team(site, OrgAccess.Granted)
     partner = Org(site.org.clock)
     guest = partner.adopt(await site.device("guest"))

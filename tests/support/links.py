@@ -31,7 +31,7 @@ class Estate:
         self.org, self.subnets, self.channel_root = Org(clock), Subnets(clock), Root(clock)
         self.issuer_key = Identity.generate()
 
-    async def start(self, life=600, generation=1, grant_life=3600, **options):
+    async def start(self, life=600, generation=1, grant_life=3600, epoch=0, **options):
         state = StateDir(self.site.root / "operator")
         state.make()
         end = int(self.host.wall_clock()) + grant_life
@@ -40,6 +40,7 @@ class Estate:
             issuer=self.issuer_key.entity_id,
             scope=subnet.parse_scope("3"),
             max_rights=ATTACH | ROUTE,
+            epoch=epoch,
             not_after=end,
         )
         token = self.channel_root.issue(

@@ -85,20 +85,19 @@ class Carrier:
         gate.serve(publish_service(channel), self._publish, access=publishers)
         gate.serve_stream(subscribe_service(channel), self._subscribe, access=readers)
 
-    def _require_subnet(self, caller: Caller) -> Scopes:
+    def _require_subnet(self, caller: Caller) -> None:
         """Without one, nothing could pass either way, and the caller should know."""
-        served, scopes = self.served, self.scopes(caller)
-        if not scopes and served.visibility is not Visibility.GLOBAL:
+        if (served := self.served).visibility is not Visibility.GLOBAL:
             assert served.authority
-            needed = Access(rules=frozenset([InSubnet(served.authority, GLOBAL)]))
-            raise self._gate.denial(served.channel, caller, needed)
-        return scopes
+            if caller.objection(rule := InSubnet(served.authority, GLOBAL)):
+                raise self._gate.denial(served.channel, caller, Access(rules=frozenset([rule])))
 
     async def _publish(self, request: bytes) -> bytes:
         if len(request) > wire.MAX_POST:
             raise Refused(Status.TOO_LARGE, f"a post has at most {wire.MAX_POST:,} bytes")
         caller, end = current_caller(), self.backlog.end
-        origin = self._require_subnet(caller)
+        self._require_subnet(caller)
+        origin = self.scopes(caller)
         post: Post = decode(request, Post)
         count = len(decode(post.messages, wire.Messages))
         batch = Batch(
