@@ -9,20 +9,21 @@ from netmesh.base.errors import CredentialError, ExitCode, NetMeshError
 from netmesh.cli.invocation import Invocation
 from netmesh.cli.joined import JoinedPlan
 from netmesh.contracts.announcement import Announcement
+from netmesh.contracts.definition import definition_of
 from netmesh.contracts.names import tool_id
 from netmesh.store.pins import Meaning
 from netmesh.store.state_dir import StateDir
 
 if TYPE_CHECKING:
     from netmesh.cli.runner import Session
+    from netmesh.cli.target import MeshPlan
+    from netmesh.services.catalog_index import Capability
 
 LOOKUP_TIMEOUT = 3.0
 
 
 def look_up(invocation: Invocation, plan: JoinedPlan, cap_id: CapId) -> tuple[Meaning, str]:
     """The meaning, and why it has no key if it has none. An ambiguous id is an error."""
-    if saved := _from_saved(plan, cap_id):
-        return saved, ""
     try:
         return _from_mesh(invocation, plan, cap_id), ""
     except TimeoutError:
@@ -31,8 +32,31 @@ def look_up(invocation: Invocation, plan: JoinedPlan, cap_id: CapId) -> tuple[Me
         if error.exit_code == ExitCode.USAGE:
             raise
         reason = str(error)
-    # The lookup may have found the provider, if not the tool.
     return _from_saved(plan, cap_id) or Meaning(issuer=plan.issuer), reason
+
+
+def look_up_server(
+    invocation: Invocation, plan: "JoinedPlan | MeshPlan", server: str
+) -> dict[str, Meaning]:
+    """Each of its present capabilities, by the id that a search shows."""
+    from netmesh.cli.consumer import open_client
+    from netmesh.cli.runner import run
+
+    issuer = plan.issuer if isinstance(plan, JoinedPlan) else None
+
+    async def body(session: "Session") -> dict[str, Meaning]:
+        async with open_client(session) as client:
+            try:
+                found = await client.view.of_server(server)
+            except NetMeshError as error:
+                raise client.explain(server, error) from None
+            return {each.cap_id: _meaning(each, issuer) for each in found}
+
+    return run(invocation, plan, body) or {}
+
+
+def _meaning(capability: "Capability", issuer: bytes | None) -> Meaning:
+    return Meaning(capability.key, capability.member, issuer, definition_of(capability.tool))
 
 
 def _from_saved(plan: JoinedPlan, cap_id: CapId) -> Meaning | None:
@@ -70,8 +94,7 @@ def _from_mesh(invocation: Invocation, plan: JoinedPlan, cap_id: CapId) -> Meani
 
     async def body(session: "Session") -> Meaning:
         async with open_client(session) as client, asyncio.timeout(LOOKUP_TIMEOUT):
-            capability = await client.find(str(cap_id))
-            return Meaning(capability.key, capability.member, plan.issuer)
+            return _meaning(await client.find(str(cap_id)), plan.issuer)
 
     meaning = run(invocation, plan, body)
     assert meaning, "only a service ends without a result"

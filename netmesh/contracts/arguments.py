@@ -1,7 +1,7 @@
 """A caller's check of arguments against the top level of a tool's input schema.
 
-It catches the usual slips without a trip to the provider and without decoding any value. It runs
-none of a stranger's patterns or references, and the tool remains the judge of everything else.
+It needs no validator and decodes no value. It serves the meta-tools, and any tool whose whole
+schema cannot be checked.
 """
 
 from collections.abc import Mapping

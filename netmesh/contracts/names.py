@@ -1,7 +1,8 @@
 """Tool ids, pinned tool names and server names.
 
 Pin files and hosts' permission lists hold these names, so their derivation is fixed. For the
-first two it is that of the Rust `net-mesh`, down to the bytes that Rust's default hasher is fed.
+first two it is that of the Rust `net-mesh`, down to the bytes that Rust's default hasher is fed,
+except that pinned names are shorter.
 """
 
 import re
@@ -15,10 +16,12 @@ from netmesh.base.errors import UsageError
 from netmesh.contracts.announcement import parse_service_name
 
 MAX_TOOL_ID = 200
-MAX_PINNED_NAME = 64
+MAX_PINNED_NAME = 48
+"""Hosts allow 60 or 64 characters, and count a prefix of their own such as `mcp__SERVER__`."""
 MAX_SERVER_NAME = 48
 TOOL_ID_PATTERN = rf"\A[a-z0-9._/-]{{1,{MAX_TOOL_ID}}}\Z"
 
+_SUFFIX = len("_000000")
 _UNSAFE = re.compile(r"[^A-Za-z0-9_-]")
 
 
@@ -57,6 +60,8 @@ def pinned_names(cap_ids: Iterable[str]) -> dict[str, str]:
     names: dict[str, str] = {}
     for cap_id in sorted(cap_ids):
         stem = _UNSAFE.sub("_", cap_id)
+        if len(stem) + _SUFFIX > MAX_PINNED_NAME:  # A node id tells a model the least.
+            stem = re.sub(r"\A\d+_", "", stem)
         salt = 0
         while True:
             hashed = cap_id.encode() + b"\xff" + salt.to_bytes(4, "little")
@@ -70,4 +75,4 @@ def pinned_names(cap_ids: Iterable[str]) -> dict[str, str]:
 
 def _with_hash(stem: str, hashed: bytes, limit: int) -> str:
     suffix = f"_{siphash13(hashed, key=bytes(16)).intdigest() & 0xFFFFFF:06x}"
-    return stem[: limit - len(suffix)] + suffix
+    return stem[: limit - _SUFFIX] + suffix

@@ -9,10 +9,13 @@ from typing import cast
 import msgspec
 from msgspec import Raw
 
+from netmesh.base.cap_id import ToolKey
 from netmesh.base.errors import ExitCode, NetMeshError, SdkError, UsageError
 from netmesh.base.ids import format_id
+from netmesh.base.limits import RECONNECT_TIMEOUT
 from netmesh.contracts.arguments import argument_problem
 from netmesh.contracts.tool import MCP_BRIDGE, MCP_PROMPT, MCP_RESOURCES, NATIVE, JsonObject
+from netmesh.contracts.validation import ArgumentCheck
 from netmesh.mcp import jsonrpc, native_calls, payloads
 from netmesh.mcp.callbacks import Callbacks, Listener
 from netmesh.mcp.forwarder import Forwarder
@@ -22,6 +25,8 @@ from netmesh.services.catalog_index import Capability
 from netmesh.services.catalog_view import CatalogView
 from netmesh.wire.status import DENIALS, Status
 
+_CHECKS_KEPT = 1024
+_OWN_FAULTS = (Status.BAD_REQUEST, Status.TOO_LARGE)
 _encode = msgspec.json.Encoder().encode
 
 
@@ -29,6 +34,10 @@ class CapabilityError(NetMeshError):
     def __init__(self, message: str, exit_code: ExitCode) -> None:
         super().__init__(message)
         self.exit_code = exit_code
+
+
+class NotTaken(CapabilityError):
+    """The provider never got the call, or refused it. Another might take it."""
 
 
 class Client:
@@ -43,6 +52,7 @@ class Client:
         self.view = view
         self._callbacks = callbacks
         self._forwarder = forwarder
+        self._checks: dict[ToolKey, ArgumentCheck] = {}
         self._advice = (
             "This run has a temporary identity; pass `--identity` with one that it admits"
             if origin_hash is None
@@ -62,22 +72,37 @@ class Client:
         arguments: Fields,
         require_consent: Callable[[Capability], None],
         listener: Listener | None = None,
+        capability: Capability | None = None,
+        patience: float = RECONNECT_TIMEOUT,
     ) -> Fields:
-        """Return the tool's result. `require_consent` raises to stop the call unsent."""
+        """Return the tool's result. `require_consent` raises to stop the call unsent.
+
+        A `capability` takes the place of the one that the id means.
+        """
         sent = False
         try:
-            capability = self.view.resolved.get(cap_id) or await self.view.find(cap_id)
+            if capability is None:
+                capability = self.view.resolved.get(cap_id) or await self.view.find(cap_id)
             tool = capability.tool
             if tool.compat_tier not in (MCP_BRIDGE, NATIVE, MCP_PROMPT, MCP_RESOURCES):
                 raise SdkError(f"this version cannot call tools of the kind {tool.compat_tier}")
-            if problem := argument_problem(tool.input_schema, arguments):
+            try:
+                require_consent(capability)
+            except NetMeshError:  # Without consent, nothing in a stranger's schema is run.
+                if problem := argument_problem(tool.input_schema, arguments):
+                    raise UsageError(f"the argument {problem}") from None
+                raise
+            check = self._checks.get(capability.key)
+            if check is None or check.schema is not tool.input_schema:
+                check = self._renew_check(capability)
+            if problem := check.problem(arguments):
                 raise UsageError(f"the argument {problem}")
-            require_consent(capability)
             sent = True
             if tool.compat_tier == MCP_BRIDGE:
-                return payloads.decode_reply(await self._send(capability, "", arguments, listener))
+                reply = await self._send(capability, "", arguments, listener, patience)
+                return payloads.decode_reply(reply)
             if tool.compat_tier == NATIVE:
-                return await native_calls.call(capability, arguments)
+                return await native_calls.call(capability, arguments, patience)
             if tool.compat_tier == MCP_PROMPT:
                 arguments = {"arguments": Raw(_encode(arguments))}
             return payloads.data_result(await self._fetch(capability, "", arguments, listener))
@@ -88,7 +113,19 @@ class Client:
         except NetMeshError as error:
             unsure = sent and (not isinstance(error, RpcError) or error.may_have_run)
             outcome = "may have run, and was not called again" if unsure else "did not run"
-            raise self.explain(cap_id, error, f". The tool {outcome}.") from None
+            failure = self.explain(cap_id, error, f". The tool {outcome}.")
+            if isinstance(error, RpcError) and not unsure and error.status not in _OWN_FAULTS:
+                failure = NotTaken(str(failure), failure.exit_code)
+            raise failure from None
+
+    def _renew_check(self, capability: Capability) -> ArgumentCheck:
+        schema, check = capability.tool.input_schema, self._checks.pop(capability.key, None)
+        if check is None or _encode(check.schema) != _encode(schema):
+            check = ArgumentCheck(schema)
+        if len(self._checks) >= _CHECKS_KEPT:
+            del self._checks[next(iter(self._checks))]
+        check.schema, self._checks[capability.key] = schema, check
+        return check
 
     async def request(
         self, capability: Capability, method: str, params: Fields, listener: Listener | None
@@ -109,7 +146,12 @@ class Client:
         return payloads.without_era(outcome.result or {})
 
     async def _send(
-        self, capability: Capability, method: str, arguments: Fields, listener: Listener | None
+        self,
+        capability: Capability,
+        method: str,
+        arguments: Fields,
+        listener: Listener | None,
+        patience: float = RECONNECT_TIMEOUT,
     ) -> bytes:
         """Every request to a bridged server leaves through here."""
         request = listener.request_to(capability) if listener else payloads.Request()
@@ -117,11 +159,15 @@ class Client:
         if capability.tool.tags and self._forwarder:
             request.headers = await self._forwarder.headers_for(capability)
         if not (listener and (callbacks := self._callbacks)):
-            return await capability.peer.call(capability.tool.service, _encode(request))
+            return await capability.peer.call(
+                capability.tool.service, _encode(request), patience=patience
+            )
         request.ticket = next(callbacks.tickets)
         callbacks.open[request.ticket] = (capability, listener)
         try:
-            return await capability.peer.call(capability.tool.service, _encode(request))
+            return await capability.peer.call(
+                capability.tool.service, _encode(request), patience=patience
+            )
         finally:
             del callbacks.open[request.ticket]
 

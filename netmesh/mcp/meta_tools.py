@@ -8,6 +8,9 @@ INVOKE = "net_invoke_capability"
 LIST_PINNED = "net_list_pinned_capabilities"
 REQUEST_PIN = "net_request_pin"
 
+PAGE = 25
+LARGEST_PAGE = 200
+
 INSTRUCTIONS = (
     f"This server reaches tools on other machines, called capabilities. Find one with {SEARCH}, "
     f"read its schema with {DESCRIBE}, and run it with {INVOKE}. A capability runs only after the "
@@ -30,13 +33,16 @@ META_TOOLS: dict[str, JsonObject] = {
     for tool in (
         _tool(
             SEARCH,
-            "Find capabilities on the mesh whose id, name or description contains the query.",
+            "Find capabilities on the mesh by words in their names, descriptions and server names, "
+            "best match first. If there are more, the result has a next_offset.",
             {
                 "query": {
                     "type": "string",
-                    "description": "One word or phrase, in any case. Empty lists everything.",
+                    "description": "A few words for what you need. Empty lists everything.",
                 }
             },
+            limit={"type": "integer", "minimum": 1, "maximum": LARGEST_PAGE, "default": PAGE},
+            offset={"type": "integer", "minimum": 0, "description": "An earlier next_offset."},
         ),
         _tool(
             DESCRIBE,

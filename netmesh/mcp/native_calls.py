@@ -12,7 +12,7 @@ from netmesh.services.catalog_index import Capability
 _VALUE = msgspec.json.Decoder(Raw)
 
 
-async def call(capability: Capability, arguments: Fields) -> Fields:
+async def call(capability: Capability, arguments: Fields, patience: float) -> Fields:
     """A stream is gathered into a list."""
     tool, peer, request = capability.tool, capability.peer, msgspec.json.encode(arguments)
     if tool.streaming:
@@ -25,6 +25,6 @@ async def call(capability: Capability, arguments: Fields) -> Fields:
                 items.append(jsonrpc.decode(item, _VALUE))
         reply = msgspec.json.encode(items)
     else:
-        reply = await peer.call(tool.service, request)
+        reply = await peer.call(tool.service, request, patience=patience)
     value = jsonrpc.decode(reply, _VALUE)
     return payloads.text_result(bytes(value).decode()) | {"structuredContent": value}

@@ -7,7 +7,7 @@ catalogues still on their way.
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 
 from netmesh.base import ids
 from netmesh.base.background import background
@@ -22,6 +22,7 @@ from netmesh.services.catalog_feed import Feed, ListedFeed, LiveFeed
 from netmesh.services.catalog_fetcher import Fetcher
 from netmesh.services.catalog_index import Capability, NodeIndex
 from netmesh.services.discovery import Discovery
+from netmesh.services.word_index import Matches, WordIndex
 
 MAX_PROVIDERS = 4096
 PATIENCE = RECONNECT_TIMEOUT + 1
@@ -42,6 +43,10 @@ class CatalogView:
     def __init__(self, discovery: Discovery, target: Peer | None) -> None:
         self.resolved: dict[str, Capability] = {}
         """What `find` has answered since the last change."""
+        self.generation = 0
+        """Rises with each change."""
+        self._words = WordIndex()
+        self._unindexed: set[int] = set()
         self._discovery = discovery
         self._clock = asyncio.get_running_loop().time
         self._listing_asked_at: float | None = self._clock()
@@ -68,28 +73,55 @@ class CatalogView:
         """Wait for the next change, and return False if `timeout` passes first."""
         return await wait_for_event(self._changes.next, timeout)
 
-    async def search(self, query: str) -> list[Capability]:
-        """Tools with `query` in their id, name or description, whatever its case."""
+    async def gather(self) -> None:
+        """Wait for the catalogues of all providers."""
         await self._wait(lambda: self._ask(self._feeds(), again=True, at_once=False), self._feeds)
-        needle = query.casefold()
-        found = [
-            capability
-            for node_id in self._nodes
-            for capability in self._index(node_id).capabilities.values()
-            if needle in capability.tool.tool_id
-            or needle in capability.tool.name.casefold()
-            or needle in (capability.tool.description or "").casefold()
-            or needle in (capability.cap_id, f"{node_id}/{capability.key.tool_id}")
-            or needle in (capability.key.path, capability.key.server, capability.member)
-        ]
-        return sorted(found, key=lambda capability: capability.cap_id)
+
+    def capabilities(self) -> list[Capability]:
+        """All that are known now."""
+        return [each for node in self._nodes for each in self._index(node).capabilities.values()]
+
+    def ranked(
+        self,
+        query: str,
+        offset: int = 0,
+        limit: int | None = None,
+        merged: Mapping[str, str] | None = None,
+    ) -> Matches:
+        """The known tools that have any word of `query`, best first. An empty one finds all."""
+        while self._unindexed:
+            node_id = self._unindexed.pop()
+            self._words.replace(node_id, self._index(node_id).capabilities.values())
+        return self._words.search(query, offset, limit, merged or {})
+
+    async def search(self, query: str) -> list[Capability]:
+        await self.gather()
+        if query:
+            return self.ranked(query).page
+        return sorted(self.capabilities(), key=lambda capability: capability.cap_id)
 
     async def with_id(self, tool_id: str) -> list[Capability]:
         """Every provider's tools that have this very id."""
-        await self._wait(lambda: self._ask(self._feeds(), again=True, at_once=False), self._feeds)
-        indexes = map(self._index, self._nodes)
-        found = (each for index in indexes for each in index.capabilities.values())
-        return [each for each in found if each.key.tool_id == tool_id]
+        await self.gather()
+        return [each for each in self.capabilities() if each.key.tool_id == tool_id]
+
+    async def of_server(self, server: str) -> list[Capability]:
+        """The tools of `SERVER` or `NODE/SERVER`, or why there are none."""
+        provider, _, name = server.lower().partition("/")
+        wanted = CapId.parse(f"{provider}/*")
+        if bool(name) == (wanted.node_id is None):
+            raise UsageError(f"a server is given as SERVER or NODE/SERVER, not {server[:200]!r}")
+        node_id, _ = await self._await_provider(wanted)
+
+        def feeds() -> list[Feed]:
+            return self._nodes.get(node_id, [])
+
+        await self._wait(lambda: self._ask(feeds(), again=True), feeds, lambda: False)
+        tools = self._index(node_id).capabilities.values()
+        if found := [each for each in tools if each.key.server == (name or wanted.provider)]:
+            return found
+        problems = (feed.problem for feed in feeds() if feed.problem)
+        raise next(problems, UnknownCapability("it offers no tools to this identity"))
 
     async def find(self, cap_id: str) -> Capability:
         """The tool that `NODE/TOOL`, `NODE/SERVER/TOOL` or `SERVER/TOOL` means, or why none."""
@@ -162,16 +194,19 @@ class CatalogView:
                 self._fetcher.request(feed)
         for feed in before.values():
             self._fetcher.drop(feed)
-            self._indexes.pop(feed.node_id, None)
+            self._note_change(feed)
             self._nodes[feed.node_id].remove(feed)
             if not self._nodes[feed.node_id]:
                 del self._nodes[feed.node_id]
         self._listing_asked_at = None
+        self.generation += 1
         self.resolved.clear()
         self._changes.notify()
 
     def _note_change(self, feed: Feed) -> None:
         self._indexes.pop(feed.node_id, None)
+        self._unindexed.add(feed.node_id)
+        self.generation += 1
         self.resolved.clear()
         self._changes.notify()
 

@@ -1,6 +1,6 @@
 """The consumer's consent: which capabilities a model has asked for, and which it may call."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,6 +18,9 @@ APPROVED = "approved"
 MAX_PENDING = 256
 MAX_REQUESTED_ID = 512
 
+Definition = dict[str, str]
+"""The parts of a tool that an approval covers, by name."""
+
 
 class Pin(NamedTuple):
     state: str
@@ -27,6 +30,10 @@ class Pin(NamedTuple):
     """The name that the tool's provider joined under, for people to read."""
     issuer: bytes | None = None
     """Until it has a key: the managed mesh that its id was given in."""
+    definition: Definition | None = None
+    """As approved, or else as first seen. Only an approval replaces it."""
+    seen: Definition | None = None
+    """The definition that the tool was last seen with, if that is another."""
 
     def counts_in(self, cap_id: str, issuer: bytes | None) -> bool:
         """Whether it holds in that managed mesh, or for None, with a direct target.
@@ -44,6 +51,7 @@ class Meaning(NamedTuple):
     key: ToolKey | None = None
     member: str | None = None
     issuer: bytes | None = None
+    definition: Definition | None = None
 
 
 _UNKNOWN = Meaning()
@@ -64,19 +72,31 @@ class PinStore:
         return _entries(self._store.read())
 
     def bind(self, meanings: Mapping[str, Meaning]) -> None:
-        """Give these pins their keys, unless they have one, are gone or are another mesh's."""
+        """Record what these pins' tools look like now. A key or a definition is set only once."""
         with self._store.edit() as pins:
             _bind(pins, meanings)
 
     def approve(self, cap_id: str | CapId, meaning: Meaning = _UNKNOWN) -> bool:
         """Return whether this changed anything. A pin that means something else is refused."""
-        key = _key(cap_id)
+        return bool(self.approve_all({str(cap_id): meaning}))
+
+    def approve_all(self, meanings: Mapping[str, Meaning]) -> set[str]:
+        """Approve all or none, each as its meaning defines it, or else as it was last seen.
+
+        Return the ids of the pins that this changed.
+        """
+        meanings = {_key(cap_id): meaning for cap_id, meaning in meanings.items()}
         with self._store.edit() as pins:
-            if before := _entries(pins).get(key):
-                _require_agreement(key, before, meaning)
-            _set(pins, key, APPROVED)
-            _bind(pins, {key: meaning})
-            return _entries(pins)[key] != before
+            before = _entries(pins)
+            for key in meanings.keys() & before.keys():
+                _require_agreement(key, before[key], meanings[key])
+            _set(pins, meanings.keys(), APPROVED)
+            _bind(pins, meanings)
+            for pin in pins:
+                if pin["cap_id"] in meanings and "seen" in pin:
+                    pin["definition"] = pin.pop("seen")
+            after = _entries(pins)
+        return {key for key in meanings if after[key] != before.get(key)}
 
     def reject(self, *cap_ids: str | CapId) -> bool:
         """Remove these pins, in either state. Return whether there was one."""
@@ -104,7 +124,7 @@ class PinStore:
                     f"{MAX_PENDING} pin requests are pending already; "
                     "approve or reject some with `net-mesh mcp pin`"
                 )
-            _set(pins, key, PENDING)
+            _set(pins, {key}, PENDING)
             _bind(pins, {key: meaning})
         return PENDING
 
@@ -122,7 +142,16 @@ def _entries(pins: list[Record]) -> dict[str, Pin]:
 def _pin(pin: Record) -> Pin:
     member = string(pin["member"], "member") if "member" in pin else None
     issuer = parse_hex(string(pin["issuer"], "issuer"), "issuer") if "issuer" in pin else None
-    return Pin(pin["state"], _tool_key(pin), member, issuer)
+    definitions = (_definition(pin, name) for name in ("definition", "seen"))
+    return Pin(pin["state"], _tool_key(pin), member, issuer, *definitions)
+
+
+def _definition(pin: Record, name: str) -> Definition | None:
+    if name not in pin:
+        return None
+    if not isinstance(pin[name], dict):
+        raise UsageError(f"{name} must be an object")
+    return {part: string(text, f"each part of {name}") for part, text in pin[name].items()}
 
 
 def _states(pins: list[Record]) -> dict[str, str]:
@@ -152,24 +181,29 @@ def _require_agreement(cap_id: str, pin: Pin, meaning: Meaning) -> None:
 
 def _bind(pins: list[Record], meanings: Mapping[str, Meaning]) -> None:
     for pin in pins:
-        meaning = meanings.get(pin["cap_id"])
-        if not meaning or "entity_id" in pin:
+        if not (meaning := meanings.get(pin["cap_id"])):
             continue
-        if not _pin(pin).counts_in(pin["cap_id"], meaning.issuer):
-            continue
-        if key := meaning.key:
-            pin.pop("issuer", None)
-            pin.update(key._asdict(), entity_id=key.entity_id.hex())
-            pin.update({"member": meaning.member} if meaning.member else {})
-        elif meaning.issuer:
-            pin["issuer"] = meaning.issuer.hex()
+        if "entity_id" not in pin and _pin(pin).counts_in(pin["cap_id"], meaning.issuer):
+            _bind_key(pin, meaning)
+        if meaning.definition and meaning.key == _tool_key(pin):
+            pin.pop("seen", None)
+            if pin.setdefault("definition", meaning.definition) != meaning.definition:
+                pin["seen"] = meaning.definition
 
 
-def _set(pins: list[Record], key: str, state: str) -> None:
-    if key not in _states(pins):
-        pins.append({"cap_id": key, "state": state})
+def _bind_key(pin: Record, meaning: Meaning) -> None:
+    if key := meaning.key:
+        pin.pop("issuer", None)
+        pin.update(key._asdict(), entity_id=key.entity_id.hex())
+        pin.update({"member": meaning.member} if meaning.member else {})
+    elif meaning.issuer:
+        pin["issuer"] = meaning.issuer.hex()
+
+
+def _set(pins: list[Record], keys: Set[str], state: str) -> None:
+    pins += [{"cap_id": key} for key in keys - {pin["cap_id"] for pin in pins}]
     for pin in pins:
-        if pin["cap_id"] == key:
+        if pin["cap_id"] in keys:
             pin["state"] = state
     pins.sort(key=lambda pin: pin["cap_id"])
 

@@ -30,7 +30,17 @@ def test_every_name_has_a_valid_id(name):
 def test_pinned_names_are_valid_in_hosts(cap_ids):
     names = pinned_names(cap_ids)
     assert set(names.values()) == cap_ids
-    assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) for name in names)
+    assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,48}", name) for name in names)
+
+
+def test_a_long_name_loses_its_node_id_first_and_leaves_room_for_a_hosts_prefix():
+    tools = ["a.b", tool_id("a:b"), "x" * 80, "list_" + "y" * 44, "get_the_current_time"]
+    cap_ids = [f"{node}/time/{tool}" for node in (2**63, 2**63 + 1) for tool in tools]
+    names = pinned_names(cap_ids)
+    assert len(names) == len(cap_ids)
+    assert all(pinned_names([cap_id]) == {name: cap_id} for name, cap_id in names.items())
+    assert max(len(f"mcp__net-mesh__{name}") for name in names) <= 64
+    assert sum(name.startswith("time_get_the_current_time_") for name in names) == 2
 
 
 def test_pinned_names_stay_distinct_when_their_hashes_collide():

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.mcp.rig import Rig
+from tests.mcp.team import Team
 from tests.support.mcp import Bridge
 
 
@@ -8,6 +9,14 @@ from tests.support.mcp import Bridge
 def bridge(tmp_path):
     with Bridge(tmp_path) as bridge:
         yield bridge
+
+
+@pytest.fixture
+def team(tmp_path):
+    with Team(tmp_path) as team:
+        for member in ("a", "b", "user"):
+            team.join(member)
+        yield team
 
 
 @pytest.fixture

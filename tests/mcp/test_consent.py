@@ -40,7 +40,7 @@ def test_search_and_describe_have_the_originals_keys(bridge):
     for query in ("the sky", "REPORT", "ddae4e"):
         assert host.search(query) == [summary | {"providers": [provider.node_id]}]
     assert len(host.search("")) == 2
-    nothing = host.call("net_search_capabilities", query="sky the")
+    nothing = host.call("net_search_capabilities", query="the ground")
     assert (nothing["isError"], "structuredContent" in nothing) == (False, False)
 
     described = host.call(
@@ -161,6 +161,11 @@ def test_a_change_at_the_server_reaches_the_host(bridge, era):
         host.invoke(provider.cap("redefine"), add=[{"name": "new", "description": description}])
         assert provider.next() == event | {kind: ["new"]}
         host.notification()
+        if kind == "changed":
+            assert host.pinned_tools() == []
+            assert "has changed" in text_of(host.invoke(provider.cap("new"), message="hi"))
+            bridge.pins.approve(provider.cap("new"))
+            host.notification()
         assert [tool["description"] for tool in host.pinned_tools()] == [description]
         assert text_of(host.invoke(provider.cap("new"), message="hi")) == "hi"
 

@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import json
+from unittest.mock import ANY
 
 import pytest
 
@@ -65,7 +66,7 @@ async def test_a_pin_by_name_holds_the_key_even_if_the_name_is_given_away(site):
     name = (await user.pinned())["time/now"]
     assert await user.call(name) == "first:time"
     key = ToolKey(first.mesh.identity.entity_id, "time", "now")
-    assert user.pins.entries() == {"time/now": Pin("approved", key, "first")}
+    assert user.pins.entries() == {"time/now": Pin("approved", key, "first", definition=ANY)}
 
     await first.mesh.__aexit__()
     second = await shop(site, "second", "time", "now")

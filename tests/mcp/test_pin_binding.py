@@ -26,14 +26,6 @@ KEY = ToolKey(bytes(32), "vault", "echo")
 NODE = ids.node_id(KEY.entity_id)
 
 
-@pytest.fixture
-def team(tmp_path):
-    with Team(tmp_path) as team:
-        for member in ("a", "b", "user"):
-            team.join(member)
-        yield team
-
-
 def pin(team, *words):
     return team.cli.run("mcp", "pin", *words, "--pin-store", team.pins.path)
 

@@ -11,8 +11,8 @@ ECHO_ONLY = ["--only", "echo"]
 def test_the_first_search_finds_the_last_of_a_thousand_tools(bridge):
     provider = bridge.wrap(server=["--only", "--generate", 1000, "--page-size", 64])
     host = bridge.serve(provider)
-    assert [row["cap_id"] for row in host.search("tool_0999")] == [provider.cap("tool_0999")]
-    assert len(host.search()) == 1000
+    assert host.search("tool_0999")[0]["cap_id"] == provider.cap("tool_0999")
+    assert host.call("net_search_capabilities", query="")["structuredContent"]["total"] == 1000
     assert host.pinned_tools() == []
 
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from netmesh.cli.invocation import Invocation
 from netmesh.cli.joined import plan_joined
-from netmesh.cli.options import TargetOptions, argument
+from netmesh.cli.options import TargetOptions, argument, option
 from netmesh.cli.target import plan_client
 
 log = logging.getLogger(__name__)
@@ -17,10 +17,14 @@ def search(
     invocation: Invocation,
     target: TargetOptions,
     query: Annotated[
-        str, argument("[QUERY]", "Text to find in ids, names and descriptions. Default: all.")
+        str, argument("[QUERY]", "Words to find in names and descriptions. Default: all.")
     ] = "",
+    limit: Annotated[
+        int | None, option("--limit", "N", "List at most this many. Default: all.", min=1)
+    ] = None,
+    offset: Annotated[int, option("--offset", "N", "Skip this many matches.", min=0)] = 0,
 ) -> object:
-    """List the capabilities that this identity may call."""
+    """List the capabilities that this identity may call, best match first."""
     plan = plan_joined(invocation, target) or plan_client(invocation, target)
     if target.inspect_target:
         return plan
@@ -30,8 +34,9 @@ def search(
 
     async def body(session: Session) -> list[dict[str, Any]]:
         async with open_client(session) as client:
-            rows = [search_row(c) | provider_names(c) for c in await client.view.search(query)]
-            if not rows:
+            found = await client.view.search(query)
+            rows = [search_row(c) | provider_names(c) for c in found[offset:][:limit]]
+            if not found:
                 client.view.require_directory()
             for problem in client.problems():
                 log.warning("not searched: %s", problem)

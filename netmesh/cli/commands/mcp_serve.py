@@ -54,6 +54,13 @@ def serve(
     verbatim_schemas: Annotated[
         bool, flag("--verbatim-schemas", "List schemas as servers wrote them, without adapting.")
     ] = False,
+    trust_equivalent_providers: Annotated[
+        bool,
+        flag(
+            "--trust-equivalent-providers",
+            "Spread calls over approved providers of an equal tool that is --substitutable.",
+        ),
+    ] = False,
     pin_store: PinStorePath = None,
 ) -> object:
     """Offer the mesh's capabilities to an MCP host, on stdin and stdout or over HTTP.
@@ -88,7 +95,13 @@ def serve(
 
     async def body(session: Session) -> None:
         async with open_client(session) as client:
-            storefront = Storefront(client, consent, trust, verbatim=verbatim_schemas)
+            storefront = Storefront(
+                client,
+                consent,
+                trust,
+                verbatim=verbatim_schemas,
+                failover=trust_equivalent_providers,
+            )
             if web.http is None:
                 session.started()
                 await serve_stdio(storefront)

@@ -48,9 +48,9 @@ class Library:
 
     def granted(self, tier: str) -> list[Capability]:
         """As far as is known now. It sends for the catalogues that are missing."""
-        self._consent.bind(self._view.peek)
+        self._consent.bind(self._view)
         held = map(self._view.held, sorted(self._consent.granted()))
-        return [each for each in held if each and each.tool.compat_tier == tier]
+        return [each for each in self._consent.among(held) if each.tool.compat_tier == tier]
 
     async def _settled(self, tier: str) -> list[Capability]:
         await self._view.settle(lambda: self.granted(tier))
@@ -124,7 +124,7 @@ class Library:
         on_update: Callable[[], None],
     ) -> None:
         key = first.key
-        while key in self._consent.granted():
+        while self._has_consent(first):
             peer = (self._view.held(key) or first).peer
             try:
                 async with peer.stream(payloads.watch_service(key.server)) as stream:
@@ -132,7 +132,7 @@ class Library:
                     async for _ in stream:
                         if not began.done():
                             began.set_result(None)
-                        elif key not in self._consent.granted():
+                        elif not self._has_consent(first):
                             return
                         else:  # The first of a later stream stands for what was missed.
                             on_update()
@@ -143,6 +143,9 @@ class Library:
             await asyncio.sleep(WATCH_AGAIN)
         if not began.done():
             began.set_exception(NetMeshError("its approval was withdrawn"))
+
+    def _has_consent(self, first: Capability) -> bool:
+        return bool(self._consent.among([self._view.held(first.key) or first]))
 
     async def _owner(self, uri: str) -> tuple[Capability, str]:
         servers = await self._settled(MCP_RESOURCES)

@@ -22,9 +22,15 @@ _GATHER = 0.02
 
 class Storefront:
     def __init__(
-        self, client: Client, consent: Consent, trust: Trust, *, verbatim: bool = False
+        self,
+        client: Client,
+        consent: Consent,
+        trust: Trust,
+        *,
+        verbatim: bool = False,
+        failover: bool = False,
     ) -> None:
-        self.toolbox = Toolbox(client, consent, verbatim=verbatim)
+        self.toolbox = Toolbox(client, consent, verbatim=verbatim, failover=failover)
         self.library = Library(client, consent)
         self.parking = Parking()
         self.trust = trust

@@ -5,7 +5,6 @@ Whatever goes wrong in a tool becomes a result with `isError`, which the model g
 
 import logging
 import shlex
-from collections.abc import Callable
 
 import msgspec
 
@@ -20,6 +19,7 @@ from netmesh.mcp.callbacks import Listener
 from netmesh.mcp.client import Client, description, search_row
 from netmesh.mcp.consent import Approval, Consent
 from netmesh.mcp.definitions import to_definition
+from netmesh.mcp.failover import Failover
 from netmesh.mcp.jsonrpc import Fields
 from netmesh.mcp.meta_tools import META_TOOLS
 from netmesh.mcp.payloads import data_result, text_result
@@ -29,11 +29,17 @@ from netmesh.store.pins import APPROVED
 log = logging.getLogger(__name__)
 
 _PROBLEMS_SHOWN = 5
+_LONGEST_SUMMARY = 2000
 _TEXT = msgspec.json.Decoder(str)
+_NUMBER = msgspec.json.Decoder(float)
 
 
 class Toolbox:
-    def __init__(self, client: Client, consent: Consent, *, verbatim: bool = False) -> None:
+    def __init__(
+        self, client: Client, consent: Consent, *, verbatim: bool = False, failover: bool = False
+    ) -> None:
+        self._failover = Failover(client, consent) if failover else None
+        self._invoke = (self._failover or client).call
         self._verbatim = verbatim
         self._client = client
         self._view = client.view
@@ -57,20 +63,18 @@ class Toolbox:
     def input_schema(self, name: str) -> JsonObject:
         """Of a pinned tool, or else empty."""
         pin = self._pins().get(name)
-        capability = self._view.held(pin.key) if pin and pin.key else None
+        capability = self._listed([pin])[0] if pin else None
         return capability.tool.input_schema if capability else {}
 
     async def call(self, name: str, arguments: Fields, listener: Listener | None = None) -> Fields:
         try:
             if name == meta_tools.INVOKE:
                 cap_id, inner = self._invocation(arguments)
-                return await self._client.call(cap_id, inner, self._require_consent, listener)
+                return await self._invoke(cap_id, inner, self._require_consent, listener)
             if name in META_TOOLS:
                 return await self._call_meta_tool(name, arguments)
             if pin := self._consent.pinned().get(name):
-                return await self._client.call(
-                    pin.target, arguments, self._require_consent, listener
-                )
+                return await self._invoke(pin.target, arguments, self._require_consent, listener)
             raise UsageError(
                 f"there is no tool {name[:100]!r}, so nothing ran. If it was pinned, the pin is "
                 f"gone; {meta_tools.SEARCH} shows what is available."
@@ -93,20 +97,49 @@ class Toolbox:
     async def _call_meta_tool(self, name: str, arguments: Fields) -> Fields:
         _check_meta_arguments(name, arguments)
         if name == meta_tools.SEARCH:
-            return await self._search(jsonrpc.decode(arguments["query"], _TEXT))
+            return await self._search(arguments)
         if name == meta_tools.LIST_PINNED:
             return data_result({"pinned": [pin.cap_id for pin in self._consent.pinned().values()]})
         cap_id = str(CapId.parse(jsonrpc.decode(arguments["cap_id"], _TEXT)))
         if name == meta_tools.DESCRIBE:
-            found = [await self._client.find(cap_id)]
-            return data_result(self._with_consent(found, description)[0])
+            found = await self._client.find(cap_id)
+            self._consent.bind(self._view)
+            needs_approval = not self._consent.allows(found)
+            return data_result(description(found) | {"requires_approval": needs_approval})
         return await self._request_pin(cap_id)
 
-    async def _search(self, query: str) -> Fields:
-        if found := await self._view.search(query):
-            return data_result({"capabilities": self._with_consent(found, search_row)})
+    async def _search(self, arguments: Fields) -> Fields:
+        query = jsonrpc.decode(arguments["query"], _TEXT)
+        limit = int(jsonrpc.decode(arguments.get("limit", b"%d" % meta_tools.PAGE), _NUMBER))
+        offset = int(jsonrpc.decode(arguments.get("offset", b"0"), _NUMBER))
+        if not 1 <= limit <= meta_tools.LARGEST_PAGE or offset < 0:
+            raise UsageError(
+                f"'limit' is from 1 to {meta_tools.LARGEST_PAGE}, and 'offset' is not negative"
+            )
+        await self._view.gather()
+        merged = self._failover.leaders() if self._failover else None
+        page, total = self._view.ranked(query, offset, limit, merged)
+        if total:
+            self._consent.bind(self._view)
+            result: JsonObject = {"capabilities": [self._row(each) for each in page]}
+            if len(page) < total:
+                result["total"] = total
+            if offset + limit < total:
+                result["next_offset"] = offset + limit
+            return data_result(result)
         problems = map(str, self._client.problems()[:_PROBLEMS_SHOWN])
         return text_result("\n".join([f"No capability matches {query[:100]!r}.", *problems]))
+
+    def _row(self, capability: Capability) -> JsonObject:
+        """Equivalent tools share a row, whose id is that of the first with consent."""
+        group = self._failover.listed_with(capability) if self._failover else [capability]
+        allowed = next(filter(self._consent.allows, group), None)
+        row = search_row(allowed or capability)
+        row["requires_approval"] = allowed is None
+        row["providers"] = list(dict.fromkeys(each.peer.contact.node_id for each in group))
+        if len(row["description"] or "") > _LONGEST_SUMMARY:
+            row["description"] = row["description"][:_LONGEST_SUMMARY] + "..."
+        return row
 
     async def _request_pin(self, cap_id: str) -> Fields:
         """A tool that is out of reach can be requested too, and is bound when first seen."""
@@ -131,45 +164,53 @@ class Toolbox:
 
     def _require_consent(self, capability: Capability) -> None:
         try:
-            if self._consent.allows(capability.key):
+            if self._consent.allows(capability):
                 return
         except (NetMeshError, OSError):
             pass  # Consent for this run may yet cover it. If not, the error is raised again.
-        self._consent.bind(self._view.peek)
-        if self._consent.allows(capability.key):
+        self._consent.bind(self._view)
+        if self._consent.allows(capability):
             return
         cap_id = capability.cap_id
         advice = f"given with `{self._pin_command('approve', cap_id)}`"
-        if any(pin.cap_id == cap_id and pin.key for pin in self._consent.pinned().values()):
+        if outdated := self._consent.outdated(capability):
+            pin_id, parts = outdated
+            advice = (
+                f"because it has changed since it was approved ({', '.join(parts)}). The user can "
+                + (f"see how with `{self._pin_command('list')}`, and " if pin_id else "")
+                + f"accept that with `{self._pin_command('approve', pin_id or cap_id)}`"
+            )
+        elif any(pin.cap_id == cap_id and pin.key for pin in self._consent.pinned().values()):
             advice = (
                 "because its pin was given to another provider's key or another server. The user "
                 f"can run `{self._pin_command('reject', cap_id)}`, and then approve it again"
             )
         raise NetMeshError(f"this needs the user's approval, {advice}")
 
-    def _pin_command(self, verb: str, cap_id: str) -> str:
+    def _pin_command(self, verb: str, cap_id: str = "") -> str:
         store = self._consent.pins.path
         option = [] if store == paths.pin_store() else ["--pin-store", str(store.absolute())]
         home = self._consent.home
         if verb == "approve" and home and home.directory != paths.state_dir("default"):
             option += ["--joined", str(home.directory)]
         words = [*option, "--", cap_id] if cap_id.startswith("-") else [cap_id, *option]
-        return shlex.join(["net-mesh", "mcp", "pin", verb, *words])
-
-    def _with_consent(
-        self, capabilities: list[Capability], describe: Callable[[Capability], JsonObject]
-    ) -> list[JsonObject]:
-        self._consent.bind(self._view.peek)
-        allows = self._consent.allows
-        return [describe(c) | {"requires_approval": not allows(c.key)} for c in capabilities]
+        return shlex.join(["net-mesh", "mcp", "pin", verb, *filter(None, words)])
 
     def _pinned(self) -> list[tuple[str, str, Tool]]:
-        self._consent.bind(self._view.peek)
-        return [
-            (name, pin.cap_id, capability.tool)
-            for name, pin in self._pins().items()
-            if pin.key and (capability := self._view.held(pin.key))
-        ]
+        self._consent.bind(self._view)
+        pins = self._pins()
+        listed = zip(pins.items(), self._listed(list(pins.values())), strict=True)
+        return [(name, pin.cap_id, each.tool) for (name, pin), each in listed if each]
+
+    def _listed(self, pins: list[Approval]) -> list[Capability | None]:
+        """Each pin's tool or a stand-in for it. A changed one is hidden from the model."""
+        held = (self._view.held(pin.key) for pin in pins if pin.key)
+        found = {each.key: each for each in self._consent.among(held)}
+        if self._failover:
+            for key in {pin.key for pin in pins if pin.key} - found.keys():
+                if stand_ins := self._failover.stand_ins(key):
+                    found[key] = stand_ins[0]
+        return [found.get(pin.key) if pin.key else None for pin in pins]
 
     def _pins(self) -> dict[str, Approval]:
         """An unreadable pin file approves nothing, and leaves the meta-tools to report why."""
