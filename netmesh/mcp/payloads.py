@@ -19,7 +19,8 @@ from netmesh.mcp import jsonrpc, revisions
 from netmesh.mcp.jsonrpc import FIELDS, Failure, Fields, Malformed
 
 _TRUE, _FALSE, _NO_CONTENT = Raw(b"true"), Raw(b"false"), Raw(b"[]")
-_FAILED = b'{"isError":true'
+_OPENS_OBJECT = ord("{")
+_FAILED = (b'{"isError":true', b'{"error":')
 _INTRODUCED = {b'"audio"': "2025-03-26", b'"resource_link"': "2025-06-18"}
 
 CALLBACK_SERVICE = "netmesh.mcp.callback"
@@ -79,7 +80,7 @@ def watch_service(server: str) -> str:
 
 def decode_request(data: bytes) -> Request:
     request = jsonrpc.decode(data, _REQUEST)
-    if json_type(request.arguments) != "object":
+    if memoryview(request.arguments)[0] != _OPENS_OBJECT:
         raise Malformed("the arguments are not an object", is_json=True)
     return request
 
@@ -104,7 +105,7 @@ def encode_reply(result: Fields) -> bytes:
 
 def reports_failure(reply: bytes) -> bool:
     """Judged without parsing: `encode_reply` and `Outcome` put the verdict first."""
-    return reply.startswith((_FAILED, b'{"error":'))
+    return reply.startswith(_FAILED)
 
 
 def decode_reply(reply: bytes) -> Fields:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 
+import msgspec
 import psutil
 import pytest
 
@@ -22,7 +23,7 @@ def serving(*options, env=None):
 
 async def call(server, name, **arguments):
     params = server._params(name=name, arguments=arguments)
-    return json.loads(bytes(await server.wire.request("tools/call", params)))
+    return json.loads(msgspec.json.encode(await server.wire.request("tools/call", params)))
 
 
 async def echoes(server):

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 from time import perf_counter
 
+import psutil
 import uvloop
 
 from loadtests.bench import bridge, keys, mcp_server, report, usage
@@ -14,6 +15,7 @@ from loadtests.bench.meter import Meter, calling_back
 from loadtests.bench.processes import STARTUP, ChildError, output_of
 from loadtests.bench.trials import Bench
 from loadtests.bench.workload import SMALL, Workload
+from netmesh.mcp.upstream import warden
 
 _MAX_MIB, _MAX_PERCENT, _MAX_START_RATIO = 70, 0.2, 1.25
 _SETTLE = 1
@@ -43,21 +45,33 @@ async def _idle_rows(seconds: float) -> list[list[str]]:
         bridge.wrapping(keys.NET_MESH, mcp_server.command(SMALL)) as (wrap_pid, connection),
         bridge.serving(keys.NET_MESH, connection) as host,
     ):
-        processes = {"`wrap`": wrap_pid, "`mcp serve`": host.pid}
+        processes = {
+            "`wrap` and its warden": [wrap_pid, _warden_of(wrap_pid)],
+            "`mcp serve`": [host.pid],
+        }
         await _call_once(host)
         await asyncio.sleep(_SETTLE)
-        before = {name: usage.cpu_seconds(pid) for name, pid in processes.items()}
+        before = {name: sum(map(usage.cpu_seconds, pids)) for name, pids in processes.items()}
         await asyncio.sleep(seconds)
         rows = []
-        for name, pid in processes.items():
-            mib = usage.rss_mib(pid)
-            percent = 100 * (usage.cpu_seconds(pid) - before[name]) / seconds
+        for name, pids in processes.items():
+            mib = sum(map(usage.rss_mib, pids))
+            percent = 100 * (sum(map(usage.cpu_seconds, pids)) - before[name]) / seconds
             rows += [
                 [f"{name}, RSS", f"{mib:.1f} MiB", *_under(mib, _MAX_MIB, " MiB")],
                 [f"{name}, CPU", f"{percent:.2f}% of a core", *_under(percent, _MAX_PERCENT, "%")],
             ]
         await _call_once(host)  # A process that had died would look very frugal.
     return rows
+
+
+def _warden_of(wrap_pid: int) -> int:
+    """It has left the tree of `wrap`, but its last argument starts the mark of the server."""
+    [server] = psutil.Process(wrap_pid).children()
+    ending = [warden.__file__, server.environ()[warden.VARIABLE].partition(".")[0]]
+    everyone = psutil.process_iter(["cmdline"])
+    [pid] = [each.pid for each in everyone if (each.info["cmdline"] or [])[-2:] == ending]
+    return pid
 
 
 async def _call_once(host: Host) -> None:

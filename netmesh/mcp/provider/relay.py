@@ -51,15 +51,11 @@ class Relay:
         self._isolates = service.isolate
         self._redact = service.command.redact
 
-    async def tool(self, name: str, data: bytes) -> bytes:
+    def tool(self, name: str, data: bytes) -> Awaitable[bytes]:
+        """Not a coroutine, because each one that a call passes through costs it time twice."""
         request = _read(data)
         params = {"name": name, "arguments": request.arguments}
-        try:
-            result = await self._run(request, lambda to, line: to.call("tools/call", params, line))
-        except JsonRpcError as error:
-            reason = f"the server answered with error {error.code}: {self._redact(error.message)}"
-            raise RpcError(Status.HANDLER_ERROR, reason) from None
-        return payloads.encode_reply(result)
+        return self._run(request, lambda to, line: to.call("tools/call", params, line), True)
 
     async def prompt(self, name: str, data: bytes) -> bytes:
         request, given = _read_with_params(data)
@@ -118,26 +114,33 @@ class Relay:
 
     async def _outcome(self, request: Request, work: _Work) -> bytes:
         try:
-            return _encode(Outcome(await self._run(request, work)))
+            return await self._run(request, work)
         except JsonRpcError as error:
             data = None if self._redact(text := str(error.data)) != text else error.data
             return _encode(Outcome(error=Failure(error.code, self._redact(error.message), data)))
 
-    async def _run(self, request: Request, work: _Work) -> Fields:
+    async def _run(self, request: Request, work: _Work, is_tool: bool = False) -> bytes:
+        """A server's error is an RPC error for a tool, and otherwise raised as it is."""
+        encode = payloads.encode_reply if is_tool else _encode_outcome
         caller = CALLER.get()
         line = Line(self._board, caller, request)
         try:
             if self._isolates or request.headers:
                 async with self._booths.of(caller.entity_id, request.headers or {}) as own:
-                    return await work(await own.ready(), line)
+                    return encode(await work(await own.ready(), line))
             # A request that a server which has just ended never saw goes to its successor.
             if upstream := self._shared.upstream:
                 try:
-                    return await work(upstream, line)
+                    return encode(await work(upstream, line))
                 except NotSent:
                     if upstream.wire.is_open:
                         raise
-            return await work(await self._shared.ready(), line)
+            return encode(await work(await self._shared.ready(), line))
+        except JsonRpcError as error:
+            if not is_tool:
+                raise
+            reason = f"the server answered with error {error.code}: {self._redact(error.message)}"
+            raise RpcError(Status.HANDLER_ERROR, reason) from None
         except NotSent as error:
             raise Refused(Status.BACKPRESSURE, self._redact(str(error))) from None
         except SdkError as error:
@@ -150,6 +153,10 @@ class Relay:
                 with contextlib.closing(line):
                     if (task := asyncio.current_task()) and not task.cancelling():
                         await line.flush()
+
+
+def _encode_outcome(result: Fields) -> bytes:
+    return _encode(Outcome(result))
 
 
 async def _list_resources(upstream: Upstream, _: Line) -> Fields:

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import logging
 from collections.abc import AsyncIterator, Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Raw
@@ -22,6 +22,7 @@ from netmesh.mcp.upstream.wire import Audience, NotSent, Unanswered, Wire
 from netmesh.services.catalog import MAX_CATALOG_BYTES, MAX_TOOLS
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 
 PROBE_TIMEOUT = 3.0
 """Seconds of silence after `server/discover` that suggest a legacy server."""
@@ -102,17 +103,16 @@ class Upstream:
             self._logs_debug = True
             with contextlib.suppress(JsonRpcError, Malformed):
                 await self.wire.request("logging/setLevel", {"level": "debug"})
-        answer = await self.wire.request(method, params, audience)
-        for _ in range(MAX_ROUNDS):
-            result = jsonrpc.decode(answer, FIELDS)
-            if result.get("resultType", _COMPLETE) == _COMPLETE:
-                return payloads.without_era(result)
-            retry = params | await _fulfil(jsonrpc.decode(answer, _UNFINISHED), audience)
+        result, rounds = await self.wire.request(method, params, audience), 0
+        while "resultType" in result and result["resultType"] != _COMPLETE:
+            if (rounds := rounds + 1) > MAX_ROUNDS:
+                raise Malformed(f"it asked for more input {MAX_ROUNDS} times", is_json=True)
+            retry = params | await _fulfil(_read(result, _UNFINISHED), audience)
             try:
-                answer = await self.wire.request(method, retry, audience)
+                result = await self.wire.request(method, retry, audience)
             except NotSent as error:
                 raise Unanswered(str(error)) from None
-        raise Malformed(f"it asked for more input {MAX_ROUNDS} times", is_json=True)
+        return payloads.without_era(result)
 
     async def list_all(self, kind: str) -> list[Raw]:
         """All the `tools`, `prompts`, `resources` or `resourceTemplates`."""
@@ -130,11 +130,10 @@ class Upstream:
         params = self._params()
         size = count = 0
         while True:
-            answer = await self.wire.request(method, params)
-            page = jsonrpc.decode(answer, FIELDS)
+            page = await self.wire.request(method, params)
             items = jsonrpc.decode(page.get(kind, b"null"), _ITEMS)
             cursor = jsonrpc.decode(page.get("nextCursor", b"null"), _TEXT)
-            size, count = size + len(answer), count + len(items)
+            size, count = size + sum(map(len, page.values())), count + len(items)
             if size > MAX_CATALOG_BYTES or max(count, len(cursors)) > MAX_TOOLS:
                 raise SdkError("the list is larger than a catalogue may be")
             for item in items:
@@ -233,7 +232,7 @@ class Upstream:
                 raise
             # A slow starter took the probe after we gave up on it, and now speaks only that era.
             return await self._discover()
-        self._greeting = jsonrpc.decode(answer, _GREETING)
+        self._greeting = _read(answer, _GREETING)
         self.wire.revision = self._greeting.protocol_version
         return await self.wire.greet()
 
@@ -244,10 +243,14 @@ class Upstream:
             revisions.CLIENT_INFO: self._client,
         }
         answer = await self.wire.request("server/discover", {"_meta": meta}, cancellable=False)
-        greeting = jsonrpc.decode(answer, _GREETING)
+        greeting = _read(answer, _GREETING)
         if revisions.MODERN not in greeting.supported_versions:
             raise JsonRpcError(Code.UNSUPPORTED_VERSION, f"it does not speak {revisions.MODERN}")
         self._greeting, self._envelope, self.wire.revision = greeting, meta, revisions.MODERN
+
+
+def _read(result: Fields, decoder: msgspec.json.Decoder[T]) -> T:
+    return jsonrpc.decode(msgspec.json.encode(result), decoder)
 
 
 def _subscribed(acknowledgement: Fields) -> list[str]:

@@ -31,6 +31,17 @@ _NULL = Raw(b"null")
 _ID = msgspec.json.Decoder(RequestId)
 
 
+class _Success(msgspec.Struct, gc=False, forbid_unknown_fields=True):
+    """Nearly every message. Reading it as this takes one pass over its result, and not two."""
+
+    id: int
+    result: Fields
+    jsonrpc: str = ""
+
+
+_SUCCESS = msgspec.json.Decoder(_Success)
+
+
 class NotSent(SdkError):
     """The request never reached the server."""
 
@@ -69,7 +80,7 @@ class Wire(ABC):
         self._loop = asyncio.get_running_loop()
         self._on_notification = on_notification
         self._ids = itertools.count(1)
-        self._pending: dict[object, asyncio.Future[Raw]] = {}
+        self._pending: dict[object, asyncio.Future[Fields]] = {}
         self._audiences: dict[object, Audience] = {}
         self._questions: dict[RequestId, asyncio.Task[None]] = {}
 
@@ -102,7 +113,7 @@ class Wire(ABC):
         audience: Audience | None = None,
         *,
         cancellable: bool = True,
-    ) -> Raw:
+    ) -> Fields:
         """A request that opens the session is not `cancellable`: nothing may precede its answer."""
         if not self.is_open:
             raise NotSent("the server has stopped")
@@ -113,7 +124,7 @@ class Wire(ABC):
             meta = params.get("_meta", {}) | {revisions.PROGRESS_TOKEN: request_id}
             params = params | {"_meta": meta}
         self._send(request_id, method, params)
-        answer: asyncio.Future[Raw] = self._loop.create_future()
+        answer: asyncio.Future[Fields] = self._loop.create_future()
         self._pending[request_id] = answer
         if audience:
             self._audiences[request_id] = audience
@@ -141,9 +152,19 @@ class Wire(ABC):
     def _receive(self, line: bytes | LongLine, parent: int | None = None) -> None:
         """`parent` is the request that the line belongs to, where the transport can tell."""
         # Failing to parse is slow enough that a flood of plain text would hold up a stop.
-        if isinstance(line, bytes) and b"{" not in line:
-            log.debug("skipped a line of the server's output: it holds no JSON object")
-            return
+        if isinstance(line, bytes):
+            if line.find(b"{") < 0:
+                log.debug("skipped a line of the server's output: it holds no JSON object")
+                return
+            try:
+                success = jsonrpc.decode(line, _SUCCESS)
+            except Malformed:
+                pass
+            else:
+                answer = self._pending.pop(success.id, None)
+                if answer and not answer.done():
+                    answer.set_result(success.result)
+                return
         try:
             message = jsonrpc.parse(line)
             if message.method is None:
@@ -213,7 +234,10 @@ class Wire(ABC):
                 log.warning("the server could not read a request: %.200s", failure.message)
             self._settle(message.id, jsonrpc.relayed(failure))
         elif message.result:
-            self._settle(message.id, message.result)
+            try:
+                self._settle(message.id, jsonrpc.decode(message.result, jsonrpc.FIELDS))
+            except Malformed as error:
+                self._settle(message.id, error)
         elif message.jsonrpc:
             self._settle(message.id, Malformed("it has neither a result nor an error"))
 
@@ -232,11 +256,11 @@ class Wire(ABC):
         elif request_id is not None:
             self._post(jsonrpc.failure(request_id, JsonRpcError(Code.PARSE_ERROR, str(error))))
 
-    def _settle(self, request_id: object, outcome: Raw | Exception) -> None:
+    def _settle(self, request_id: object, outcome: Fields | Exception) -> None:
         answer = self._pending.pop(request_id, None)
         if answer is None or answer.done():
             return
-        if isinstance(outcome, Raw):
+        if isinstance(outcome, dict):
             answer.set_result(outcome)
         else:
             answer.set_exception(outcome)
