@@ -156,10 +156,13 @@ def tally(rows: list[Report]) -> Report:
     return {"applied": applied, "pending": len(rows) - applied, "complete": applied == len(rows)}
 
 
-def conclude(invocation: Invocation, report: Report, rows: list[Report], *good: str) -> None:
+def conclude(
+    invocation: Invocation, report: Report, rows: list[Report], *good: str, human: object = None
+) -> None:
     """Print the report, and then fail if any verifier's state is not one of `good`."""
-    brief = [{"verifier": e["verifier"], "state": e["state"], "why": _why(e)} for e in rows]
-    invocation.output.show(report, human=brief if rows and "complete" in report else None)
+    if human is None and rows:
+        human = [{"verifier": e["verifier"], "state": e["state"], "why": _why(e)} for e in rows]
+    invocation.output.show(report, human=human)
     if missed := [row for row in rows if row["state"] not in good]:
         why = "; ".join(f"{row['verifier'][:16]}: {_why(row)}" for row in missed)
         error = ConnectError if any(row["state"] == NO_ANSWER for row in missed) else SdkError

@@ -82,6 +82,8 @@ def test_an_operator_carries_and_exports_a_channel_across_a_crash(cli, nodes):
     assert nodes.json("op", f"channel visibility {NAME}")["wire_hash"] == "0x6426"
     assert nodes.json("op", f"gateway export {NAME} --remove")["targets"] == []
     refused(nodes.run("sub", f"channel publish {NAME} --data x"), 5, "lacks that right")
+    denied = nodes.run("pub", f"channel subscribe {NAME}")
+    assert (denied.code, denied.err.endswith("lacks that right\n")) == (5, True), denied.err
     assert nodes.json("op", f"channel unserve {NAME}")["served"] is False
     refused(nodes.run("pub", f"channel publish {NAME} --data x"), 5, "does not serve it")
 

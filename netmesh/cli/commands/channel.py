@@ -1,11 +1,12 @@
 """`net-mesh channel`: serving, publishing and subscribing."""
 
 import base64
+import logging
 import os
 from typing import TYPE_CHECKING, Annotated
 
 from netmesh.base import ids
-from netmesh.base.errors import UsageError
+from netmesh.base.errors import NetMeshError, UsageError
 from netmesh.cli.invocation import Invocation
 from netmesh.cli.options import TargetOptions, argument, option
 from netmesh.cli.reads import ReadOptions, read
@@ -13,6 +14,8 @@ from netmesh.cli.service_options import MetricsOptions, StateOptions
 
 if TYPE_CHECKING:
     from netmesh.services.channels.subscription import Event
+
+log = logging.getLogger(__name__)
 
 Channel = Annotated[str, argument("CHANNEL", "The channel's name.")]
 Via = Annotated[
@@ -54,13 +57,22 @@ def serve(
     """
     from netmesh.contracts.channels import Visibility
 
-    return state.control(invocation).ask(
+    control = state.control(invocation)
+    served = control.ask(
         "channel_serve",
         channel=_name(channel),
         roots=[_entity(each, "--token-root") for each in token_root],
         visibility=None if visibility is None else Visibility.parse(visibility),
         authority=_entity(subnet_authority, "--subnet-authority"),
     )
+    for grant in control.ask("status").get("node", {}).get("enrollment", {}).get("channels", ()):
+        if grant["channel"] == served["channel"] and grant["root"] not in served["token_roots"]:
+            log.warning(
+                "this operator's devices will be refused: its grant is from the root %s, "
+                "which no --token-root names",
+                grant["root"],
+            )
+    return served
 
 
 def unserve(invocation: Invocation, channel: Channel, state: StateOptions) -> object:
@@ -68,9 +80,11 @@ def unserve(invocation: Invocation, channel: Channel, state: StateOptions) -> ob
     return state.control(invocation).ask("channel_unserve", channel=_name(channel))
 
 
-def status(invocation: Invocation, state: StateOptions) -> object:
+def status(invocation: Invocation, state: StateOptions) -> None:
     """Show the channels that the running node serves, and whether its own rights work."""
-    return state.control(invocation).ask("channel_status")
+    report = state.control(invocation).ask("channel_status")
+    numbered = {key: dict(enumerate(report[key], 1)) for key in ("served", "standalone")}
+    invocation.output.show(report, human=report | numbered)
 
 
 def publish(
@@ -109,6 +123,7 @@ def subscribe(
         raise UsageError("--count must be at least 1")
     from netmesh.cli.joined import plan_joined
     from netmesh.cli.runner import Session, run
+    from netmesh.rpc.errors import RpcError
     from netmesh.store.served_channels import served_file
     from netmesh.store.state_dir import StateDir
 
@@ -129,7 +144,13 @@ def subscribe(
                 if (printed := printed + (line["event"] == "message")) == count:
                     return
 
-    run(invocation, plan, body)
+    try:
+        run(invocation, plan, body)
+    except RpcError as error:
+        # Its full text speaks of a call's status and handler, and a subscriber has made no call.
+        refusal = NetMeshError(error.message)
+        refusal.exit_code = error.exit_code
+        raise refusal from None
 
 
 def ls(invocation: Invocation, source: ReadOptions) -> object:

@@ -75,27 +75,23 @@ def _members(
     key: Identity | None,
 ) -> None:
     """`scope` is None for an org."""
-    import msgspec
-
-    from netmesh.authority.attestation import Attestation
     from netmesh.cli import inquiries
+    from netmesh.cli.roster import Roster
 
     kind, named = "org" if scope is None else "subnet", inquiries.parse_verifiers(verifiers)
     control, wait = carrier.control(invocation), carrier.patience
-    local = control.ask("observe", root=root, scope=scope)
-    issued = control.ask("issued", kind=kind, target=target) if local["is_operator"] else []
-    seen = msgspec.convert(local["seen"], Attestation)
+    local = Roster.read(control, root, scope)
+    seen, issued = local.seen, local.issued
     if scope is None:
         standing = _standing([seen], issued, "here")
         observed: Report = {"enforces_this_org": seen.enforces_org, "standing": standing}
     else:
-        issued = [row for row in issued if root in (None, row["subnet"]["authority"])]
         observed = {"admitted_here": _admitted([seen])}
     report: Report = {
         "kind": kind,
         "target": target,
-        "responder": local["responder"],
-        "observed_at": local["observed_at"],
+        "responder": local.responder,
+        "observed_at": local.observed_at,
         "unrecorded_offers": 0,  # The ledger has the relations of every offer.
         "completeness": {
             "issued": "the links of this node; not what was issued offline or by another",
@@ -125,7 +121,32 @@ def _members(
             )
         report["remote"] = rows
         report["completeness"]["remote"] = "the named verifiers only, each by its own signed word"
-    inquiries.conclude(invocation, report, rows, "observed")
+    inquiries.conclude(invocation, report, rows, "observed", human=_table(report))
+
+
+def _table(report: Report) -> list[Report]:
+    """A row for each member in each node's view, and for one that is enrolled but not admitted."""
+    observed, is_org = report["observed"], report["kind"] == "org"
+    views = [("self", observed["standing" if is_org else "admitted_here"])]
+    for row in report.get("remote", ()):
+        views.append((row["verifier"][:16], row["standing" if is_org else "admitted"] or []))
+    if is_org:
+        return [each | {"seen_by": who} for who, members in views for each in members]
+
+    def line(subject: str, scope: str, terms: Report, state: str, who: str) -> Report:
+        place = {"subject": subject, "scope": scope, "rights": terms["rights"], "state": state}
+        return place | {"authority": terms["authority"][:16], "seen_by": who}
+
+    rows = [
+        line(each["subject"], each["attachment"], each, "admitted", who)
+        for who, members in views
+        for each in members
+    ]
+    here = {(e["subject"], e["attachment"], e["authority"]) for e in observed["admitted_here"]}
+    for subject, terms in ((each["subject"], each["subnet"]) for each in report["issued"]):
+        if (subject, terms["scope"], terms["authority"]) not in here:
+            rows.append(line(subject, terms["scope"], terms, "issued", "self"))
+    return rows
 
 
 def _admitted(answers: list["Attestation"]) -> list[Report]:

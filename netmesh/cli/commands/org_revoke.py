@@ -43,6 +43,7 @@ def remove(
     """
     from netmesh.authority.org import Floors
     from netmesh.cli import inquiries
+    from netmesh.cli.roster import Roster
 
     subject, floor = ids.parse_hex(member, "MEMBER"), issuing.parse_floor(minimum_generation)
     key, named = root.load(), inquiries.parse_verifiers(verifier)
@@ -51,7 +52,13 @@ def remove(
         effect = "none: nothing was signed or sent"
         return {"dry_run": True, "effect": effect, **terms, "verifiers": verifier}
     bundle = Floors(org=key.entity_id, issued_at=int(time.time()), floors=((subject, floor),))
+    before = Roster.read(carrier.control(invocation), key.entity_id.hex(), None)
     replies = _publish(invocation, carrier, key, named, bundle, subject=subject)
+    if before.misses(subject):
+        log.warning(
+            "the operator has not enrolled this member in the key's org, nor sees it there; "
+            "unless it is offline, check MEMBER and --org-key"
+        )
     rows = [
         _row(reply, lambda seen: _NOT_TAKEN if seen.floor < floor else None)
         | {"floor": min((seen.floor for seen in reply.attestations), default=None)}

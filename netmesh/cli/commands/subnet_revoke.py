@@ -41,6 +41,7 @@ def remove(
     """
     from netmesh.cli import inquiries
     from netmesh.cli.credential_reports import describe_subnet
+    from netmesh.cli.roster import Roster
 
     key, named, wait = about.load(), inquiries.parse_verifiers(verifier), carrier.patience
     floor = removal.floor(**about.fields(key)).signed_by(key)
@@ -50,10 +51,13 @@ def remove(
         raise UsageError("with a PSK, each verifier is ENTITY@HOST:PORT#KEY; or give --state-dir")
     psk = choose_psk(invocation, psk_hex, psk_from)
     node: Carrier
+    is_stranger = False
     if psk and are_contacts and carrier.state_dir is None:
         node = inquiries.TemporaryNode(psk.read())
     else:
-        node = inquiries.RunningNode(carrier.control(invocation))
+        node = inquiries.RunningNode(control := carrier.control(invocation))
+        everywhere = Roster.read(control, key.entity_id.hex(), scope=0)
+        is_stranger = everywhere.misses(floor.subject, floor.scope)
     question = {name: getattr(floor, name) for name in ("subject", "scope", "epoch", "rights")}
     fact = None if dry_run else floor
     replies = inquiries.inquire(node, key, named, wait, fact, about="subnet", **question)
@@ -61,6 +65,12 @@ def remove(
     if not dry_run and any(row["still_admitted"] for row in rows):
         log.warning(
             "the subject is still admitted: check --minimum-generation and --topology-epoch"
+        )
+    is_repeat = any(any(seen.floors_before) for each in replies for seen in each.attestations)
+    if is_stranger and not is_repeat:
+        log.warning(
+            "the operator has not enrolled this subject in that subnet, nor sees it there; "
+            "unless it is offline, check --subject, --scope and --root-key"
         )
     terms = describe_subnet(floor)
     report = {

@@ -25,6 +25,10 @@ def states(report, key="verifiers"):
     return [row["state"] for row in report[key]]
 
 
+def table(do, line, *more):
+    return [row.split() for row in do.run(line, *more, "--output", "table").out.splitlines()[2:]]
+
+
 def contact(node):
     return "{entity_id}@{bind}#{public_key}".format(**node.ready)
 
@@ -47,9 +51,12 @@ def test_an_org_member_is_removed_everywhere_and_for_good(do, nodes, issued):
 
     remove = f"org remove {member} {AS_ORG} --state-dir op --minimum-generation"
     assert do.json(remove, 2, *verifiers("self"), "--dry-run")["dry_run"]
+    wrong_key = do.run(remove.replace("org.toml", "other.toml"), 1, *verifiers("self"))
+    assert "check MEMBER and --org-key" in wrong_key.err
     too_low = do.run(remove, 1, *verifiers("self"))
     assert too_low.json()["verifiers"][0]["still_admitted"]
     assert "still admitted" in too_low.err
+    assert "check MEMBER" not in too_low.err
     assert standing() == (1, "admissible_here")
 
     report = do.json(remove, 2, *verifiers("self", "A", member, contact(device)))
@@ -82,6 +89,12 @@ def test_an_org_member_is_removed_everywhere_and_for_good(do, nodes, issued):
     assert there["verifier"] == entities[0]
     assert [(row["subject"], row["standing"]) for row in there["standing"]] == [
         (member, "revoked_there")
+    ]
+    assert [
+        row[:3] + row[-1:] for row in table(do, f"org members {ORG_ID} {AS_ORG}", *everyone)
+    ] == [
+        [member, "3", f"revoked_{where}", who]
+        for where, who in [("here", "self"), ("there", member[:16]), ("there", entities[0][:16])]
     ]
 
 
@@ -120,7 +133,17 @@ def test_a_subnet_is_loaded_seen_and_left_by_removal(do, nodes):
     remove = f"subnet remove {ABOUT} --subject {subject} --minimum-generation 2 --state-dir op"
     [row] = do.json(remove, *verifiers("a"), "--dry-run")["verifiers"]
     assert (row["state"], row["apply"], row["attested"]) == ("not_applied", "not_requested", True)
-    assert len(admitted()) == 1
+    assert table(do, "subnet members 3 --state-dir op") == [
+        [subject, "3.7", "attach,route", "admitted", ROOT_ID[:16], "self"]
+    ]
+    for right, slip, is_doubted in [
+        (subject, NODE_ID, True),
+        ("--scope 3.7", "--scope 3.8", True),
+        ("--scope 3.7", "--scope 3", False),
+        ("--scope 3.7", "--scope 3.7.1", False),
+    ]:
+        tried = do.run(remove.replace(right, slip), *verifiers("self"), "--dry-run")
+        assert (tried.code, "check --subject" in tried.err) == (0, is_doubted)
     for row in do.json(remove, *verifiers("self", "a"))["verifiers"]:
         assert (row["apply"], row["persisted"], row["revision"]) == ("applied", True, 1)
         assert row["generations"] == {"attach": 2, "route": 0, "export": 0}
@@ -168,7 +191,23 @@ def test_members_lists_what_links_issued_while_the_device_is_away(do, nodes, iss
 
     assert [row["subject"] for row in members("subnet members 3")["issued"]] == [subject]
     assert members(f"subnet members 3 --authority {OTHER_ID}")["issued"] == []
+    assert table(do, "subnet members 3 --state-dir op") == [
+        [subject, "3.7", "attach", "issued", ROOT_ID[:16], "self"]
+    ]
     for standing in ("admissible_here", "revoked_here"):
         [row] = members(f"org members {ORG_ID}")["observed"]["standing"]
         assert (row["subject"], row["standing"]) == (subject, standing)
-        members(f"org remove {subject} {AS_ORG} --minimum-generation 1 --verifier self")
+        remove = f"org remove {subject} {AS_ORG} --minimum-generation 1 --verifier self"
+        removed = do.run(remove, "--state-dir", "op")
+        assert (removed.code, removed.err) == (0, "")
+
+
+def test_serving_under_another_root_than_the_grants_is_warned_of(do, nodes):
+    issuer = do.json("enrollment init --state-dir op")["issuer"]
+    do.json(f"channel issue-grant --root-identity node.toml --issuer {issuer} --channel c --out g")
+    nodes.operator("--channel-grant", "g")
+    serve = "channel serve c --state-dir op --token-root"
+    assert f"its grant is from the root {NODE_ID}" in do.run(serve, issuer).err
+    assert do.run(serve, issuer, "--token-root", NODE_ID).err == ""
+    shown = do.run("channel status --state-dir op --output text").out.splitlines()
+    assert "served.1.subscribers: 0" in shown
