@@ -79,7 +79,7 @@ def adopt(
     if member is None:
         raise UsageError(
             "name the node: pass --identity PATH, --entity HEX, or the --state-dir of a node that "
-            "has joined or run"
+            "has joined or run" + (f"; none has on {node.path}" if is_nodes_own else "")
         )
     if is_nodes_own and settled_entity(node) not in (None, member):
         raise SdkError(f"the node of {node.path} has another identity; leave out the one given")

@@ -1,5 +1,6 @@
 """The offline verbs of `net-mesh org`."""
 
+import logging
 import os
 import time
 from typing import TYPE_CHECKING, Annotated
@@ -15,6 +16,8 @@ from netmesh.store.root_key_file import ORG_KEY
 
 if TYPE_CHECKING:
     from netmesh.authority.org import OrgRecord
+
+log = logging.getLogger(__name__)
 
 _YEAR = "31536000"
 _CAPABILITY = option("--capability", "TAG", "The capability: nrpc:SERVICE for a served function.")
@@ -45,6 +48,8 @@ def issue_cert(
         nonce=issuing.nonce(),
         **issuing.window(ttl_secs),
     )
+    if certificate.member == key.entity_id:
+        log.warning("--member is the org's own id; `net-mesh member ls` has those of devices")
     return _write(certificate.signed_by(key), root, output)
 
 
@@ -148,6 +153,8 @@ def grant_capability(
         nonce=issuing.nonce(),
         **issuing.window(ttl_secs),
     ).signed_by(key)
+    if grant.grantee == key.entity_id:
+        log.warning("--grantee-org is the issuing org; its own members need `org grant-dispatcher`")
     if audience_out is None:
         return _write(grant, root, output, tag)
     secret = issuing.free_path(audience_out, root.org_key, output.out)
@@ -203,7 +210,9 @@ def inspect(
 def _tag(text: str) -> str:
     if not text.strip():
         raise UsageError("--capability is empty; is a shell variable unset?")
-    return text.strip()
+    if not (tag := text.strip()).startswith("nrpc:"):
+        log.warning("this grant opens no served function: their tags are nrpc:SERVICE")
+    return tag
 
 
 def _require_new(output: OutputOptions, root: OrgKeyOptions) -> None:

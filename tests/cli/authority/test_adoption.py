@@ -60,7 +60,7 @@ def test_a_refused_adoption_changes_nothing(do, issued):
         ("any", 2, "wrong kind"),
     ]:
         refused(do.run(f"{ADOPT} {line}"), code, cause)
-    refused(do.run("node adopt --cert cert --state-dir empty"), 2, "name the node")
+    refused(do.run("node adopt --cert cert --state-dir empty"), 2, f"none has on {do.home}/empty")
     assert do.files() == before
     do.json("org load above --state-dir n")
     refused(do.run(ADOPT, "cert"), 3, "floor is 2")

@@ -45,6 +45,22 @@ def test_inspection_verifies_each_file_and_repeats_what_was_issued(do, issued):
     assert do.json("subnet inspect old")["validity"] == "expired"
 
 
+@pytest.mark.parametrize(
+    ("name", "right", "slip", "warning"),
+    [
+        ("cert", NODE_ID, ORG_ID, "the org's own id"),
+        ("dispatcher", "nrpc:sum", "sum", "nrpc:SERVICE"),
+        ("grant", "nrpc:sum", "sum", "nrpc:SERVICE"),
+        ("grant", OTHER_ID, ORG_ID, "is the issuing org"),
+    ],
+    ids=["member", "dispatcher tag", "grant tag", "grantee"],
+)
+def test_a_credential_that_opens_nothing_is_warned_of(do, name, right, slip, warning):
+    slipped = do.run(FILES[name].replace(right, slip).replace("grant.aud", "a"), "--out", "odd")
+    assert (slipped.code, warning in slipped.err) == (0, True)
+    assert do.run(FILES[name], "--out", "sound").err == ""
+
+
 def test_the_sdk_takes_what_was_issued(do, issued):
     do.json(f"org issue-cert --org-key other.toml --member {NODE_ID} --out theirs")
     do.json(FILES["any"].replace("org.toml", "other.toml"), "--out", "acting")
