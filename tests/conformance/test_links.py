@@ -5,11 +5,16 @@ from itertools import product
 import pytest
 
 from netmesh_harness import until
+from tests.cli.nodes import await_ready
 from tests.conformance.test_nodes import ENROLL, assert_agree
 
 pytestmark = pytest.mark.conformance
 
 CHANNEL = "fleet.telemetry"
+GRANTS = (
+    *("--subnet-issuer-grant", "issuer.grant", "--subnet-issuer-key", "i.toml"),
+    *("--channel-grant", "channel.grant"),
+)
 DIFFERENT = {
     "subnet leave": ("credentials", "dropped"),
     "channel join": ("publish_ready", "publish_detail"),
@@ -18,7 +23,7 @@ DIFFERENT = {
 
 
 def start_operator(story):
-    """Return the org's id."""
+    """Return the org's id and the operator's address."""
 
     def offline(line):
         return story.cli.run(*line.split()).json()
@@ -37,16 +42,21 @@ def start_operator(story):
         f"channel issue-grant --root-identity chan.toml --issuer {key} --channel {CHANNEL} "
         "--out channel.grant"
     )
-    grants = "--subnet-issuer-grant", "issuer.grant", "--subnet-issuer-key", "i.toml"
-    story.node("op", *ENROLL, *grants, "--channel-grant", "channel.grant")
+    address = story.node("op", *ENROLL, *GRANTS).ready["bind"]
     story.do("op", f"channel invite {CHANNEL} --rights subscribe")
     story.json("op", "channel serve", CHANNEL, "--token-root", channel)
-    return org
+    return org, address
+
+
+def restart_operator(story, address):
+    """The original ignores a device for up to 20 s while it remembers that one's last session."""
+    story.json("op", "down")
+    await_ready(story.start("up", "--state-dir", "op", "--bind", address, *ENROLL, *GRANTS))
 
 
 def test_links_and_leaving(sides):
     def tell(story):
-        org = start_operator(story)
+        org, address = start_operator(story)
         for beyond in ("--subnet 4", "--subnet 3 --subnet-rights route", f"--channel {CHANNEL}"):
             story.do("op", f"invite create {beyond}")
         terms = f"--subnet 3.7 --channel {CHANNEL} --channel-rights subscribe --org {org}"
@@ -58,6 +68,7 @@ def test_links_and_leaving(sides):
         story.do("op", "invite approve", *decision)
         story.do("op", "org approve", *decision, *signing)
         story.do("dev", "join --yes", offer["token"])
+        restart_operator(story, address)
         story.node("dev")
         story.do("dev", "node status")
 
@@ -75,6 +86,7 @@ def test_links_and_leaving(sides):
         story.do("dev", "channel leave", CHANNEL)
         story.do("dev", "org leave")
 
+        restart_operator(story, address)
         story.note("org_state", story.up("dev").ready["org_state"])
         offer = story.do("op", "org invite", org)
         story.do("dev", "org join --yes", offer["token"])
