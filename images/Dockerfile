@@ -80,6 +80,17 @@ LABEL org.opencontainers.image.title="netmesh/provider"
 COPY --from=provider-server /opt/time /opt/time
 
 
+# These two need an older SDK than the time server does.
+FROM provider-server AS legacy-servers
+COPY examples/three-servers/legacy.txt /tmp/
+RUN python3 -m venv --without-pip /opt/legacy \
+    && /opt/time/bin/pip --python /opt/legacy/bin/python install --no-cache-dir -r /tmp/legacy.txt
+
+FROM provider AS three-servers
+LABEL org.opencontainers.image.title="netmesh/three-servers"
+COPY --from=legacy-servers /opt/legacy /opt/legacy
+
+
 FROM dependencies AS loadtest-extra
 RUN sh images/install.sh loadtest --root /layer
 
