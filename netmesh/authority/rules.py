@@ -65,7 +65,7 @@ def parse_callers(text: str, what: str) -> Callers:
         case ["org", org]:
             return InOrg(ids.parse_hex(org, f"the org of {what}"))
         case ["subnet", authority, *scope]:
-            root = ids.parse_hex(authority, f"the subnet authority of {what}")
+            root = ids.parse_hex(authority, f"in {what}, the AUTHORITY of `subnet:AUTHORITY:SCOPE`")
             return InSubnet(root, parse_scope(":".join(scope) if scope else "global"))
     raise UsageError(f"{what} must be an entity id, `org:ID` or `subnet:AUTHORITY:SCOPE`")
 

@@ -219,13 +219,19 @@ class OrgClient(Tools):
             filter(None, (self._own.objection(KnownTo(each.org), now) for each in grants)), None
         )
         if own:
-            raise Refused(Status.ADMISSION_DENIED, f"denied: these credentials fail on {own}")
+            message = f"denied: this node's own check of these credentials finds: {own}"
+            raise Refused(Status.ADMISSION_DENIED, message)
         view.require_directory()
         for problem in view.problems().values():
             if getattr(problem, "status", None) not in DENIALS:
                 raise UnknownCapability(
                     f"{service!r} was not found; one provider failed: {problem}"
                 )
-        raise UnknownCapability(
-            f"no provider shows {service!r} to these credentials; discovery needs the audience key"
+        scopes = {each.scope for each in self._credentials.audiences}
+        has_key = any(each.grant_id in scopes for each in grants) if grants else self._audience
+        cause = (
+            "the name may be wrong, or its provider is down or denies them, and logs the reason"
+            if has_key
+            else "discovery needs the audience key, and they have none for it"
         )
+        raise UnknownCapability(f"no provider shows {service!r} to these credentials; {cause}")

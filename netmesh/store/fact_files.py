@@ -41,7 +41,7 @@ class FactFiles:
                     yield from self._read(name, known)
                 except FileNotFoundError:
                     continue
-                except (CredentialError, msgspec.DecodeError) as error:
+                except (OSError, CredentialError, msgspec.DecodeError) as error:
                     damage = f"{self._path / name}: {error}; delete it to have it fetched again"
         if damage:
             raise SdkError(damage)

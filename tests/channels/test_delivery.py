@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from netmesh import Access, RpcError, UsageError
 from netmesh.contracts import channels as wire
@@ -81,6 +82,7 @@ async def test_each_flaw_in_a_credential_is_refused_and_nothing_is_carried(site)
     me, root = mesh.identity.entity_id, site.grantor
     spoiled = {
         "holds no credential": root.held(me, channel="other"),
+        "has left it": replace(root.held(me), state="left"),
         "holds no cred": root.held(bytes(32)),
         "another root": ChannelRoot(root.clock).held(me),
         "has expired": root.held(me, not_after=now - 1),

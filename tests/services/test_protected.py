@@ -212,7 +212,7 @@ async def test_a_grant_admits_another_org_until_it_is_revoked(site):
     assert await echoes(client)
     assert (site.record[0].acting_org, site.record[0].is_same_org) == (partner.id, False)
     assert [each.key.tool_id for each in await client._view.search("")] == [ECHO]
-    with pytest.raises(UnknownCapability):
+    with pytest.raises(UnknownCapability, match="needs the audience key"):
         await echoes(partner.client(guest, grant))
     assert await echoes(
         partner.client(guest, site.org.grant(partner, ECHO, 2)[0]).at(site.provider.contact)
@@ -244,7 +244,7 @@ async def test_a_member_that_connected_before_a_heartbeat_gets_in_after_it(site)
     site.provider.verifier.reload()
     direct = (client := site.org.client(site.caller)).at(site.provider.contact)
     await assert_denied(site, echoes(direct))
-    with pytest.raises(UnknownCapability):
+    with pytest.raises(UnknownCapability, match="denies them"):
         await echoes(client)
     site.op.verifier.facts.learn([site.org.fact(org.Floors, floors=())])
     await asyncio.sleep(1)

@@ -34,7 +34,10 @@ def lack(verifier: Verifier, channel: str, right: ChannelRights) -> str | None:
     hashed = channel_hash(channel)
     roots = {each.root for each in verifier.own.channels if each.leaf.channel == hashed}
     if not roots:
-        return "this node holds no credential for it"
+        states = [e.state for e in verifier.wallet if (e.kind, e.name) == ("channel", channel)]
+        return (
+            "this node has left it" if "left" in states else "this node holds no credential for it"
+        )
     reasons = [verifier.objection(OnChannel(root, hashed, right)) for root in roots]
     if None in reasons:
         return None
