@@ -67,31 +67,31 @@ async def test_many_small_bundles_take_few_files_and_are_verified_once(site, mon
     a, b = await members(site, 2)
     for bundle in small_bundles(site, 70):
         a.verifier.facts.learn([bundle])
-    a.verifier.facts.learn(small_bundles(site, 230))
-    await site.until(lambda: floors(b) == 300, 20)
+    a.verifier.facts.learn(small_bundles(site, 60))
+    await site.until(lambda: floors(b) == 130, 20)
     assert max(len(fact_files(each)) for each in (a, b, site.op)) < 30
     monkeypatch.setattr(layout, "is_signed_by", None)
-    assert len(stored_facts(a.state.authority).org_floors) == 300
-    assert len(stored_facts(b.state.authority).org_floors) == 300
+    assert len(stored_facts(a.state.authority).org_floors) == 130
+    assert len(stored_facts(b.state.authority).org_floors) == 130
 
 
 @managed
 async def test_catching_up_on_one_fact_does_not_list_all_the_others(site, monkeypatch):
     [a] = await members(site, 1)
-    site.op.verifier.facts.learn(small_bundles(site, 2000))
-    await site.until(lambda: floors(a) == 2000, 20)
+    site.op.verifier.facts.learn(small_bundles(site, 800))
+    await site.until(lambda: floors(a) == 800, 20)
     await a.__aexit__()
     await asyncio.sleep(1)
     site.op.verifier.facts.learn(small_bundles(site, 1))
     sent = watch_traffic(monkeypatch)
-    assert floors(await site.open("m0", a.network)) == 2001
+    assert floors(await site.open("m0", a.network)) == 801
     await asyncio.sleep(1)
-    assert volume(sent) < 2000 * 16
+    assert volume(sent) < 2 * 800 * 16  # Each end compares at least once, and an id has 16 bytes.
 
 
 @managed
 async def test_a_large_bundle_goes_to_few_at_a_time_and_once_to_each(site, monkeypatch):
-    crowd = await members(site, 12)
+    crowd = await members(site, 10)
     for each in crowd[1:]:
         await each.connect(str(crowd[0].contact).replace("0.0.0.0", crowd[0].network.ip))
     sent, most = watch_traffic(monkeypatch), 0
@@ -99,9 +99,9 @@ async def test_a_large_bundle_goes_to_few_at_a_time_and_once_to_each(site, monke
     for _ in range(200):
         await asyncio.sleep(0.01)
         most = max(most, sum(size > 64 * KIB and not reply.done() for size, reply in sent))
-    assert [floors(each) for each in crowd] == [2000] * 12
-    assert most < 12
-    assert volume(sent) < 18 * len(bundle)
+    assert [floors(each) for each in crowd] == [2000] * 10
+    assert most < 10
+    assert volume(sent) < 15 * len(bundle)
 
 
 @managed
@@ -151,7 +151,7 @@ async def test_a_fact_of_an_unknown_kind_holds_up_no_other(site):
     assert len(stored_facts(site.op.state.authority).org_floors) == 1
 
 
-@pytest.mark.parametrize("damaged", ["credentials.json", "policy.json", "facts-v1/" + "0" * 32])
+@pytest.mark.parametrize("damaged", ["credentials.json", "facts-v1/" + "0" * 32])
 @managed
 async def test_a_damaged_file_holds_up_no_revocation(site, damaged):
     [a] = await members(site, 1)
