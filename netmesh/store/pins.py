@@ -187,7 +187,8 @@ def _bind(pins: list[Record], meanings: Mapping[str, Meaning]) -> None:
             _bind_key(pin, meaning)
         if meaning.definition and meaning.key == _tool_key(pin):
             pin.pop("seen", None)
-            if pin.setdefault("definition", meaning.definition) != meaning.definition:
+            is_other = pin.setdefault("definition", meaning.definition) != meaning.definition
+            if is_other and pin["state"] == APPROVED:  # Asking again cannot swap what is asked for.
                 pin["seen"] = meaning.definition
 
 

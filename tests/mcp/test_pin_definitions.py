@@ -100,6 +100,7 @@ async def test_a_request_is_for_the_definition_of_its_time(site):
     provider, user = await shop(site, "m", "time", "now"), await agent(site)
     await user.call("net_request_pin", cap_id=PIN)
     await redefine(provider, description="Slipped in.")
+    await user.call("net_request_pin", cap_id=PIN)
     user.pins.approve(*user.pins.read())
     assert "has changed" in await user.invoke(PIN)
 

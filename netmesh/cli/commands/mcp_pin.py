@@ -11,7 +11,7 @@ from netmesh.cli.invocation import Invocation
 from netmesh.cli.options import InspectTarget, PinStorePath, TargetOptions, argument, flag
 from netmesh.cli.pin_changes import changes, marked
 from netmesh.cli.plan import LocalPlan, Place
-from netmesh.store.pins import APPROVED, Meaning, Pin, PinStore
+from netmesh.store.pins import Meaning, Pin, PinStore
 
 if TYPE_CHECKING:
     from netmesh.cli.joined import JoinedPlan
@@ -131,7 +131,7 @@ def list_pins(
 def _row(cap_id: str, pin: Pin) -> dict[str, Any]:
     row = {"cap_id": cap_id, "state": pin.state, **_binding(pin)}
     if found := changes(pin.definition, pin.seen):
-        row |= {"state": "changed" if pin.state == APPROVED else pin.state, "changes": found}
+        row |= {"state": "changed", "changes": found}
     return row
 
 
