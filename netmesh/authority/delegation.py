@@ -6,11 +6,10 @@ from typing import ClassVar, Self
 
 from netmesh.authority.layout import U8, U32, U64, Key, Record, window_flaw
 from netmesh.base.errors import CredentialError
+from netmesh.base.limits import SUBJECT_REVOKED
 
 LONGEST_CHAIN = 8
 LONGEST_DELEGATION = 730 * 86_400
-SUBJECT_REVOKED = 2**32 - 1
-"""The highest floor. It also revokes whatever was granted to the entity."""
 
 
 class Delegation(Record, frozen=True, kw_only=True):

@@ -20,3 +20,6 @@ CONNECT_TIMEOUT = 4.0
 
 RECONNECT_TIMEOUT = 8.0
 """Seconds that a call waits for a peer that has stopped answering."""
+
+SUBJECT_REVOKED = 2**32 - 1
+"""The highest floor of a delegation's issuer. It also revokes whatever was granted to it."""

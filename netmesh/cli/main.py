@@ -1,5 +1,6 @@
 """The `net-mesh` entry point."""
 
+import gc
 import os
 import signal
 import sys
@@ -14,6 +15,8 @@ from netmesh.cli.tree import COMPLETE_VARIABLE, PROGRAM, Group
 def main() -> None:
     # SIGTERM unwinds as SIGINT does, so that half-written files are removed either way.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Imports and calls make many objects and few cycles, so frequent collections only cost time.
+    gc.set_threshold(20_000)
     arguments = sys.argv[1:]
     try:
         code = _dispatch(arguments)
@@ -27,6 +30,7 @@ def main() -> None:
                 print(logs.failure_line(text), file=sys.stderr)
         # Python flushes stdout as it exits, and would report a failed write a second time.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    gc.freeze()  # Spares the collections of the exit.
     sys.exit(code)
 
 

@@ -20,7 +20,9 @@ class LineSplitter:
 
     def __init__(self, limit: int = MAX_LINE) -> None:
         self._limit = limit
-        self._partial = bytearray()
+        self._pieces: list[bytes] = []
+        """Joined once: a buffer that grows is copied again and again."""
+        self._size = 0
         self._long: LongLine | None = None
 
     def feed(self, data: bytes) -> list[bytes | LongLine]:
@@ -35,19 +37,21 @@ class LineSplitter:
         return lines
 
     def _finish(self, end: bytes) -> bytes | LongLine:
-        if not self._partial and not self._long and len(end) <= self._limit:
+        if not self._size and not self._long and len(end) <= self._limit:
             return end
         self._extend(end)
-        line = self._long or bytes(self._partial)
-        self._partial, self._long = bytearray(), None
+        line = self._long or b"".join(self._pieces)
+        self._pieces, self._size, self._long = [], 0, None
         return line
 
     def _extend(self, piece: bytes) -> None:
         if not self._long:
-            if len(self._partial) + len(piece) <= self._limit:
-                self._partial += piece
+            self._size += len(piece)
+            if self._size <= self._limit:
+                if self._pieces and len(self._pieces[-1]) < KIB:  # Crumbs would cost memory.
+                    piece = self._pieces.pop() + piece
+                self._pieces.append(piece)
                 return
-            head = (bytes(self._partial[:EDGE]) + piece[:EDGE])[:EDGE]
-            self._long = LongLine(head, bytes(self._partial[-EDGE:]))
-            self._partial = bytearray()
+            partial, self._pieces = b"".join(self._pieces), []
+            self._long = LongLine((partial[:EDGE] + piece[:EDGE])[:EDGE], partial[-EDGE:])
         self._long = LongLine(self._long.head, (self._long.tail + piece[-EDGE:])[-EDGE:])

@@ -36,7 +36,7 @@ _EXCLUDE = ("excludeTools", "disabledTools")
 _PROCESS = ("command", "args", "env", "envFile", "cwd")
 _KEYS = (
     *(*_PROCESS, *_URL, "headers", "acceptHeaders", "python", "type", "transport"),
-    *("disabled", "enabled"),
+    *("disabled", "enabled", "substitutable"),
     *("allow", "rights", *_INCLUDE, *_EXCLUDE, "timeout", "toolTimeouts", "isolate", "restart"),
 )
 _SPELLINGS = {key.lower(): key for key in _KEYS}
@@ -131,6 +131,8 @@ def _service(name: str, entry: object, exposure: str | None, file: Path) -> Serv
     accepted = sorted(map(forwardable_name, _words(entry.get("acceptHeaders", []), "the headers")))
     if accepted and not any(key in entry for key in _URL):
         raise UsageError('"acceptHeaders" needs a "url": a forwarded header goes only into HTTP')
+    is_equivalent = _switch(entry, "substitutable", False)
+    traits = Traits(substitutability="provider_equivalent" if is_equivalent else "provider_local")
     if "python" in entry:
         if isolate or any(entry.get(key) for key in (*_PROCESS, *_URL)):
             raise UsageError(
@@ -138,7 +140,7 @@ def _service(name: str, entry: object, exposure: str | None, file: Path) -> Serv
                 'and no "envFile", "cwd", "url" or "isolate"'
             )
         source = _word(entry["python"], '"python"')
-        return NativeService(name, source, file.absolute().parent, access, Traits(), rules)
+        return NativeService(name, source, file.absolute().parent, access, traits, rules)
     references = References(file)
     server: Command | Endpoint
     if _is_remote(entry):
@@ -150,7 +152,8 @@ def _service(name: str, entry: object, exposure: str | None, file: Path) -> Serv
     else:
         server = _command(entry, references, exposure)
         names = [*server.env]
-    traits = Traits("credentialed" if suggests_credentials(names) else "unknown")
+    if suggests_credentials(names):
+        traits = Traits("credentialed", traits.substitutability)
     return Service(name, server, access, traits, rules, isolate, restart)
 
 

@@ -1,5 +1,6 @@
 """Calls in both directions over one connection."""
 
+import asyncio
 import logging
 from collections.abc import Callable
 from contextvars import Context
@@ -22,6 +23,8 @@ from netmesh.wire import frames
 from netmesh.wire.status import Status
 
 _log = logging.getLogger(__name__)
+
+_RETRY_PAUSE = 0.25
 
 
 class Watcher(Protocol):
@@ -84,6 +87,16 @@ class Link:
         if self.connection.is_closed:
             raise RpcError(Status.UNREACHABLE, "the connection has ended", may_have_run=False)
         return await self.calls.call(service, request, inf)[1]
+
+    async def insist(self, service: str, request: bytes) -> bytes:
+        """Call, and wait out a peer that sheds load. For news that nothing else would repeat."""
+        while True:
+            try:
+                return await self.call(service, request)
+            except RpcError as error:
+                if error.status != Status.BACKPRESSURE:
+                    raise
+            await asyncio.sleep(_RETRY_PAUSE)
 
     def admit(self, head: bytes, size: int) -> bool:
         if not head:

@@ -229,7 +229,9 @@ class CatalogView:
                 feed.ask_again()
             elif isinstance(feed, ListedFeed) and (at_once or feed.asked_at is None):
                 is_due = feed.failure is not None and (again or now >= feed.retry_at)
-                if is_due or feed.is_stale:
+                # An org's provider may admit this node now, and announces nothing when it does.
+                was_denied = again and feed.hides_names and not feed.tools
+                if is_due or was_denied or feed.is_stale:
                     self._fetcher.request(feed, at_once=at_once)
 
     async def _wait(

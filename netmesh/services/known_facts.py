@@ -35,7 +35,6 @@ _BATCH, _GROUPS = 256, 32
 _SMALL_NEWS, _LARGE_BATCH = 8 * KIB, 64 * KIB
 _TURNS, _LONGEST_TURN = 8, 30.0
 _REFETCH_PATIENCE = 10.0
-_RETRY_PAUSE = 0.25
 _MAX_NOTE = 2 * MAX_FACT
 
 
@@ -59,17 +58,6 @@ class _Outbox:
     telling: asyncio.Task[None] | None = None
     comparing: asyncio.Task[None] | None = None
     sending: asyncio.Lock = field(default_factory=asyncio.Lock)
-
-
-async def insist(link: Link, service: str, request: bytes) -> bytes:
-    """Call, waiting out a peer that sheds load. Nothing else would repeat it on this connection."""
-    while True:
-        try:
-            return await link.call(service, request)
-        except RpcError as error:
-            if error.status != Status.BACKPRESSURE:
-                raise
-        await asyncio.sleep(_RETRY_PAUSE)
 
 
 class KnownFacts:
@@ -241,7 +229,7 @@ def _batches(names: Iterable[bytes], held: dict[bytes, bytes]) -> Iterator[list[
 
 
 async def _ask(link: Link, note: _Note) -> _Note:
-    return _decode(await insist(link, SERVICE, msgspec.msgpack.encode(note)))
+    return _decode(await link.insist(SERVICE, msgspec.msgpack.encode(note)))
 
 
 def _decode(data: bytes) -> _Note:

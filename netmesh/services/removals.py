@@ -75,7 +75,7 @@ class RemovalGossip:
 
     async def _tell(self, link: Link) -> None:
         with contextlib.suppress(RpcError):
-            self._record(link.caller, await self.compare(link.call))
+            self._record(link.caller, await self.compare(link.insist))
 
     async def _answer(self, request: bytes) -> bytes:
         self._record(current_caller(), theirs := self._take(request))

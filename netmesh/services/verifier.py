@@ -24,7 +24,7 @@ from netmesh.rpc.errors import Refused, RpcError
 from netmesh.rpc.link import Link
 from netmesh.rpc.peer import Peer
 from netmesh.rpc.switchboard import Introduce, Switchboard
-from netmesh.services.known_facts import KnownFacts, insist
+from netmesh.services.known_facts import KnownFacts
 from netmesh.store.authority_dir import AuthorityDir, Held
 from netmesh.wire.status import Status
 
@@ -140,7 +140,7 @@ class Verifier:
         """Show credentials, and return those that the peer shows back. Raises RpcError."""
         if self.trust.facts.held:  # It may demand a fresh heartbeat before it takes them.
             await self.facts.compare(link)
-        answer = await insist(link, SERVICE, msgspec.msgpack.encode(proof))
+        answer = await link.insist(SERVICE, msgspec.msgpack.encode(proof))
         return Bearer(self.trust, link.caller.entity_id, _decode(answer))
 
     async def show_own(self, link: Link, shown: Proof | None = None) -> None:

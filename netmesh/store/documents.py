@@ -26,6 +26,9 @@ class Document:
         try:
             self.text = data.decode("utf-8-sig")
         except UnicodeDecodeError as fault:
+            # Audiences and subnet credentials begin with a small tag. An editor would ruin them.
+            if data[:1] < b"\t":
+                raise error(f"{path} is binary, not text; is it the wrong file?") from None
             line = data.count(b"\n", 0, fault.start) + 1
             raise self.fault(line, "not UTF-8 text; save the file as UTF-8") from None
 

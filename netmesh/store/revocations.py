@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from netmesh.authority.delegation import SUBJECT_REVOKED
 from netmesh.base.errors import SdkError, UsageError
 from netmesh.base.ids import parse_hex
+from netmesh.base.limits import SUBJECT_REVOKED
 from netmesh.store.documents import string
 from netmesh.store.json_store import JsonStore, Record
 

@@ -43,7 +43,7 @@ def test_the_last_flag_wins_and_flags_beat_the_environment(cli):
     ("line", "advice"),
     [
         ("", "a command is needed"),
-        ("mcp", "a command is needed: serve, pin"),
+        ("mcp", "a command is needed: serve, config"),
         ("identty", "try: identity"),
         ("identity generate --froce", "--force"),
         ("identity generate --out --force", "--out needs a value"),

@@ -320,6 +320,53 @@ def test_pin_contents(sides):
     assert [each.json()["cap_id"] for each in results] == ["5/getWeather", "5/getweather_ddae4e"]
 
 
+def defining(side, name="new", **fields):
+    tool = {"name": name, "inputSchema": {"type": "object"}} | fields
+    side.json("mcp", "pin", "approve", cap(name))
+    return ("--define", side.write("tools.json", json.dumps([tool])))
+
+
+def test_pin_definitions(sides):
+    def is_refused(side):
+        server = defining(side, description="Old.")
+        with bridged(side, server=server) as host:
+            assert not host.invoke("new", message="hi")["isError"]
+        server[1].write_text(server[1].read_text().replace("Old.", "New."))
+        with bridged(side, server=server) as host:
+            return host.invoke("new", message="hi")["isError"]
+
+    assert list(map(is_refused, sides)) == [False, True]
+    ours = sides.ours.data_dir / "mcp-pins.json"
+    assert sides.original.json("mcp", "pin", "list", "--pin-store", ours)[0]["state"] == "approved"
+
+
+def test_search_words(sides):
+    def finds(side):
+        with bridged(side, server=("--only", "echo")) as host:
+            host.search_until_found("echo")
+            return "structuredContent" in host.call("net_search_capabilities", query="an echo tool")
+
+    assert list(map(finds, sides)) == [False, True]
+
+
+def test_pinned_names(sides):
+    def length(side):
+        with bridged(side, server=defining(side, "x" * 60)) as host:
+            return len(host.tools()[5]["name"])
+
+    assert list(map(length, sides)) == [64, 48]
+
+
+def test_full_schema(sides):
+    schema = {"type": "object", "properties": {"message": {"enum": ["yes"]}}}
+
+    def is_refused(side):
+        with bridged(side, server=defining(side, inputSchema=schema)) as host:
+            return host.invoke("new", message="no")["isError"]
+
+    assert list(map(is_refused, sides)) == [False, True]
+
+
 def test_psk_stays_home(meshes):
     def is_on_device(nodes):
         assert join(nodes, nodes.invite()["token"]) == 0

@@ -239,3 +239,9 @@ async def test_the_revision_follows_the_tools(load):
 
     async with asyncio.timeout(30):
         assert len({*await revisions(), *await revisions("echo")}) == 4
+
+
+def test_an_entry_can_be_declared_substitutable(load):
+    entries = {"a": GOOD | {"substitutable": True}, "b": GOOD}
+    kinds = [each.traits.substitutability for each in load(entries)]
+    assert kinds == ["provider_equivalent", "provider_local"]

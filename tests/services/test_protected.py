@@ -249,6 +249,7 @@ async def test_a_member_that_connected_before_a_heartbeat_gets_in_after_it(site)
     site.op.verifier.facts.learn([site.org.fact(org.Floors, floors=())])
     await asyncio.sleep(1)
     assert await echoes(direct)
+    assert await echoes(client)
 
 
 @managed

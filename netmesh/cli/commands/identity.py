@@ -2,9 +2,9 @@
 
 from typing import Annotated
 
-from netmesh.authority.delegation import SUBJECT_REVOKED
 from netmesh.base import ids, paths
 from netmesh.base.errors import UsageError
+from netmesh.base.limits import SUBJECT_REVOKED
 from netmesh.cli.options import (
     InsecurePermissions,
     InspectTarget,

@@ -58,6 +58,7 @@ def test_a_refused_adoption_changes_nothing(do, issued):
         ("cert --skew-secs 301", 2, "at most 300"),
         ("cert --identity org.toml", 2, "holds an org key"),
         ("any", 2, "wrong kind"),
+        ("grant.aud", 2, "is binary, not text"),
     ]:
         refused(do.run(f"{ADOPT} {line}"), code, cause)
     refused(do.run("node adopt --cert cert --state-dir empty"), 2, f"none has on {do.home}/empty")
