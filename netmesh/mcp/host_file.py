@@ -51,6 +51,8 @@ class References:
     def __init__(self, file: Path) -> None:
         folder = file.absolute().parent
         self.workspace = folder.parent if folder.name in _EDITOR_FOLDERS else folder
+        self.filled_in: list[str] = []
+        """What has come from a variable or a secret file so far."""
         self._fixed = {
             "workspaceFolder": str(self.workspace),
             "workspaceRoot": str(self.workspace),
@@ -73,17 +75,23 @@ class References:
         if kind == "env":
             if name not in os.environ:
                 raise UsageError(f"the variable {name[:60]!r} is not set")
-            return os.environ[name]
+            return self._noted(os.environ[name])
         if kind == "file":
-            return secret_text(self.path(name)).strip()
+            return self._noted(secret_text(self.path(name)).strip())
         if kind in ("input", "command", "config"):
             raise UsageError(
                 f"only an editor can fill in ${{{kind}:...}}; use ${{env:NAME}} or ${{file:PATH}}"
             )
         if not (shell := _SHELL_STYLE.fullmatch(found[1])):
             return found[0]
+        if shell[1] in os.environ:
+            return self._noted(os.environ[shell[1]])
         # One that is not set may be meant for the server's own shell.
-        return os.environ.get(shell[1], found[0] if shell[2] is None else shell[2])
+        return found[0] if shell[2] is None else shell[2]
+
+    def _noted(self, value: str) -> str:
+        self.filled_in.append(value)
+        return value
 
 
 def secret_text(path: Path) -> str:

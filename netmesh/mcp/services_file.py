@@ -31,11 +31,12 @@ from netmesh.store.documents import Document
 log = logging.getLogger(__name__)
 
 _URL = ("url", "serverUrl", "httpUrl")
+_TYPE = ("type", "transport", "transportType")
 _INCLUDE = ("includeTools", "allowedTools", "enabledTools", "tools")
 _EXCLUDE = ("excludeTools", "disabledTools")
 _PROCESS = ("command", "args", "env", "envFile", "cwd")
 _KEYS = (
-    *(*_PROCESS, *_URL, "headers", "acceptHeaders", "python", "type", "transport"),
+    *(*_PROCESS, *_URL, "headers", "acceptHeaders", "python", *_TYPE),
     *("disabled", "enabled", "substitutable"),
     *("allow", "rights", *_INCLUDE, *_EXCLUDE, "timeout", "toolTimeouts", "isolate", "restart"),
 )
@@ -147,7 +148,8 @@ def _service(name: str, entry: object, exposure: str | None, file: Path) -> Serv
         url = next(_word(entry[key], f'"{key}"') for key in _URL if key in entry)
         headers = _variables(entry, "headers", references, exposure)
         lowered = {key.lower(): value.strip() for key, value in headers.items()}
-        server = Endpoint(references.expand(url).strip(), lowered, tuple(accepted))
+        url = references.expand(url).strip()
+        server = Endpoint(url, lowered, tuple(accepted), filled_in=tuple(references.filled_in))
         names = [*headers, *accepted]
     else:
         server = _command(entry, references, exposure)
@@ -159,9 +161,8 @@ def _service(name: str, entry: object, exposure: str | None, file: Path) -> Serv
 
 def _is_remote(entry: Object) -> bool:
     is_remote = any(key in entry for key in _URL)
-    kind = re.sub(
-        r"[-_]|streamable", "", str(entry.get("type", entry.get("transport", ""))).lower()
-    )
+    declared = next((entry[key] for key in _TYPE if key in entry), "")
+    kind = re.sub(r"[-_]|streamable", "", str(declared).lower())
     if kind == "sse":
         raise UsageError("the HTTP+SSE transport is not supported; give its Streamable HTTP URL")
     if kind not in (("", "http", "remote") if is_remote else ("", "stdio", "local")):
@@ -184,7 +185,8 @@ def _command(entry: Object, references: References, exposure: str | None) -> Com
         env |= host_file.read_env_file(references.path(each))
     env |= _variables(entry, "env", references, exposure)
     argv = [_word(references.expand(word), "an argument") for word in words]
-    return Command(argv, env, str(references.path(_word(cwd, '"cwd"'))) if cwd else None)
+    filled_in = tuple(references.filled_in)
+    return Command(argv, env, str(references.path(_word(cwd, '"cwd"'))) if cwd else None, filled_in)
 
 
 def _variables(

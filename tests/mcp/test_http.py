@@ -104,6 +104,22 @@ async def test_a_legacy_session_has_events_and_an_end(rig, web, monkeypatch):
     assert (await web.post(url, json=PING, headers=own)).status_code == 404
 
 
+async def test_hosts_without_a_session_are_not_taken_for_one(rig, web):
+    url = await front(rig, "--record", record := rig.home / "record")
+
+    async def post(cap_id, **arguments):
+        body, routing = modern("tools/call", **invocation(cap_id, **arguments))
+        body["params"]["_meta"] = MODERN_META | {
+            "io.modelcontextprotocol/clientCapabilities": {"elicitation": {}}
+        }
+        return (await web.post(url, json=body, headers=routing)).json()["result"]
+
+    assert "inputRequests" in await post("s/ask", method="elicitation/create")
+    refusal = await post("s/ask", method="elicitation/create")
+    assert "several hosts" in refusal["structuredContent"]["error"]["message"]
+    assert len(read_lines(record)) == 2
+
+
 async def test_bad_http_fails_alone_and_a_hang_up_cancels(rig, web):
     url = await front(rig, "--trace", trace := rig.home / "trace")
 

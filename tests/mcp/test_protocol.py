@@ -8,8 +8,9 @@ import pytest
 
 from netmesh import RpcError
 from netmesh.mcp import payloads
-from netmesh.mcp.front import questions
+from netmesh.mcp.front import questions, stdio
 from netmesh.mcp.front.exchange import Trust
+from netmesh.mcp.upstream import session, wire
 from tests.mcp.rig import eventually, fixture_server, invocation
 from tests.support.mcp import read_lines, text_of
 
@@ -90,6 +91,48 @@ async def test_what_names_no_call_reaches_no_host_while_two_are_calling(rig):
     assert "several hosts" in refusal["structuredContent"]["error"]["message"]
     await second.call("s/tell", notifications=[(LOG, {"level": "error", "data": "private"})])
     assert first.messages == second.messages == []
+
+
+@pytest.mark.parametrize("ending", ["cancelled", "timed out"])
+async def test_what_an_abandoned_call_may_have_said_reaches_no_other_caller(
+    rig, ending, monkeypatch
+):
+    limits = {"toolTimeouts": {"sleep": "10ms"}} if ending == "timed out" else {}
+    await rig.publish({"s": fixture_server("--trace", trace := rig.home / "trace", **limits)})
+    first, second = [await (await rig.consumer()).host() for _ in range(2)]
+    said = [(LOG, {"level": "error", "data": "private"})]
+
+    async def abandon():
+        trace.write_text("")
+        number = first.begin("tools/call", **invocation("s/sleep", seconds=600))
+        await eventually(lambda: "tools/call" in trace.read_text())
+        if ending == "cancelled":
+            first.write({"method": "notifications/cancelled", "params": {"requestId": number}})
+        await eventually(lambda: "notifications/cancelled" in trace.read_text())
+
+    monkeypatch.setattr(wire, "AFTERMATH", 600)
+    await abandon()
+    await second.call("s/tell", notifications=said)
+    refusal = await second.call("s/ask", method=ELICIT)
+    assert "nobody was asked" in refusal["structuredContent"]["error"]["message"]
+    assert second.messages == []
+    await first.call("s/tell", notifications=said)
+    await first.take(method=LOG)
+    monkeypatch.setattr(wire, "AFTERMATH", 0)
+    await abandon()
+    await second.call("s/tell", notifications=said)
+    await second.take(method=LOG)
+
+
+async def test_a_host_that_is_behind_loses_progress_and_logs_and_nothing_else(rig, monkeypatch):
+    host = await rig.host_of(fixture_server(), elicitation={})
+    monkeypatch.setattr(stdio, "MAX_UNREAD", -1)
+    said = [(PROGRESS, {"progress": 1}), (LOG, {"level": "error"})]
+    call = invocation("s/tell", notifications=said)
+    assert not (await host.request("tools/call", **call, _meta={"progressToken": 1}))["isError"]
+    assert host.messages == []
+    host.begin("tools/call", **invocation("s/ask", method=ELICIT))
+    await host.take(method=ELICIT)
 
 
 async def test_a_broken_answer_or_a_cancelled_call_leaves_no_question_hanging(rig):
@@ -191,6 +234,17 @@ async def test_a_subscription_brings_updates_and_outlives_a_crash(rig, era, mode
         await host.request("resources/unsubscribe", uri="note://a")
     ending = "resources/unsubscribe" if era == "legacy" else "notifications/cancelled"
     await eventually(lambda: ending in trace.read_text())
+
+
+@ERAS
+async def test_a_subscription_that_the_server_ignores_holds_up_no_listener(rig, era, monkeypatch):
+    monkeypatch.setattr(session, "SUBSCRIBE_TIMEOUT", 0.01)
+    deaf = ("--ignore", "resources/subscribe", "subscriptions/listen")
+    host = await rig.host_of(fixture_server("--era", era, "--library", "a", *deaf), modern=True)
+    wanted = {"resourceSubscriptions": ["note://a"], "toolsListChanged": True}
+    host.begin("subscriptions/listen", notifications=wanted)
+    granted = await host.take(method="notifications/subscriptions/acknowledged")
+    assert granted["params"]["notifications"] == {"toolsListChanged": True}
 
 
 async def test_an_old_host_gets_its_batches_and_only_the_content_that_it_knows(rig):

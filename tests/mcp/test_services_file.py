@@ -41,14 +41,16 @@ def test_a_hosts_file_is_read_as_it_is_saved(load):
         "My Time": {"type": "stdio", "command": "t", "args": ["-p", 80], "env": {"A_KEY": SECRET}},
         "open": GOOD | {"allow": "members", "alwaysAllow": ["x"], "enabled": True},
         "some": GOOD | {"allow": ["0x10", key.hex()], "disabledTools": [], "tools": ["*"]},
+        "cline": GOOD | {"transportType": "stdio", "timeout": 60, "autoApprove": []},
         "off": GOOD | {"disabled": True},
         "not on": GOOD | {"enabled": False, "disabled": False},
     }
     text = json.dumps({"theme": "dark", "mcpServers": servers}, indent=2)
-    time, opened, some = load("\ufeff" + text.replace("\n", "\r\n"))
+    time, opened, some, cline = load("\ufeff" + text.replace("\n", "\r\n"))
     assert (time.name, time.command.argv) == ("my-time", ["t", "-p", "80"])
     assert (time.command.env, time.traits.credential_status) == ({"A_KEY": SECRET}, "credentialed")
     assert SECRET not in repr(time)
+    assert cline.rules.timeout == 60
     assert [each.access for each in (time, opened, some)] == [
         Access.OWNER,
         Access.PUBLIC,
@@ -62,6 +64,7 @@ def test_a_hosts_file_is_read_as_it_is_saved(load):
         ("server", "must be an object"),
         ({}, 'needs a "command"'),
         ({"url": "http://127.0.0.1:1", "type": "sse"}, "HTTP+SSE transport"),
+        ({"url": "http://127.0.0.1:1", "transportType": "sse"}, "HTTP+SSE transport"),
         ({"url": f"ftp://127.0.0.1/{SECRET}"}, "http:// or https://"),
         ({"url": f"http://me:{SECRET}@127.0.0.1"}, "user or password"),
         ({"url": "http://127.0.0.1", "headers": {"A": f"{SECRET}\r\nB: c"}}, "one line"),

@@ -14,6 +14,7 @@ from netmesh import Identity, RpcError
 from netmesh.mcp import call_log
 from netmesh.mcp.call_log import CallLog, default_path, read_calls
 from netmesh.mcp.provider import isolation
+from netmesh.mcp.services_file import load_services
 from netmesh.mcp.upstream import supervisor
 from netmesh.rpc.access import Caller
 from tests.cli.nodes import Nodes
@@ -136,6 +137,23 @@ async def test_filters_rights_timeouts_and_the_log_cover_every_kind_of_tool(rig,
     assert (slow.caller, slow.tool, slow.outcome) == (boss.entity_id.hex(), "s/sleep", "timeout")
     assert (quick.outcome, slow.duration_us >= 40_000) == ("ok", True)
     assert "private" not in path.read_text()
+
+
+async def test_no_secret_of_the_file_leaves_in_an_error(rig, monkeypatch, caplog):
+    secrets = ["in-a-file", "in-a-variable", "in-the-shell", "a-key\nof\\two 'lines'"]
+    (key := rig.home / "key").write_text(secrets[0])
+    key.chmod(0o600)
+    monkeypatch.setenv("ONE", secrets[1])
+    monkeypatch.setenv("TWO", secrets[2])
+    arguments = ("--library", "db://${file:key}:${env:ONE}@${TWO}")
+    host = await rig.host_of(fixture_server(*arguments, env={"KEY": secrets[3]}))
+    for secret in secrets:
+        error = json.dumps({"code": 1, "message": f"{secret} {secret!r} {json.dumps(secret)}"})
+        lines = "".join(f'{{"id":{each},"error":{error}}}\n' for each in ("null", "$ID"))
+        assert text_of(await host.call("s/emit", latin1=lines)).count("<hidden>") == 3
+        assert secret not in caplog.text
+    rig.write({"s": {"url": "http://127.0.0.1/${file:key}/mcp"}})
+    assert load_services(rig.file)[0].command.redact("no /in-a-file") == "no /<hidden>"
 
 
 async def test_a_denied_caller_displaces_nothing_in_the_call_log(rig, monkeypatch):

@@ -14,7 +14,7 @@ from netmesh.mcp.upstream import process, session, wire
 from netmesh.mcp.upstream.process import Command
 from netmesh.mcp.upstream.session import open_upstream
 from netmesh.mcp.upstream.wire import NotSent, Unanswered
-from tests.support.mcp import SERVER, is_gone, read_lines, until
+from tests.support.mcp import PATIENCE, SERVER, is_gone, read_lines, until
 
 
 def serving(*options, env=None):
@@ -139,6 +139,16 @@ async def test_a_broken_answer_fails_only_its_call(written):
         with pytest.raises(Malformed):
             await call(server, "emit", latin1=written)
         assert await echoes(server)
+
+
+@pytest.mark.parametrize("whole", [ANSWER, '{"result": {"ok": 1}, "jsonrpc": "2.0", "id": $ID}\n'])
+async def test_a_message_without_its_newline_does_not_take_the_next_with_it(whole):
+    first = '{"jsonrpc":"2.0","id":$ID,"result":{"a":[{"id":1},{"error":2}]}}'
+    async with serving() as server, asyncio.timeout(PATIENCE):
+        for cut in range(first.index("result"), len(first) + 1):
+            calls = (call(server, "emit", latin1=each) for each in (first[:cut], whole))
+            before, after = await asyncio.gather(*calls, return_exceptions=True)
+            assert (isinstance(before, Malformed), after) == (cut < len(first), {"ok": 1})
 
 
 async def test_an_oversize_answer_fails_only_its_call():

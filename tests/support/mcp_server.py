@@ -32,6 +32,7 @@ parser.add_argument("--page-size", type=int, default=10**9)
 parser.add_argument("--repeat-cursor", action="store_true")
 parser.add_argument("--stubborn", action="store_true", help="ignore SIGTERM and the end of input")
 parser.add_argument("--library", help="offer prompts, and resources that hold this text")
+parser.add_argument("--ignore", nargs="*", default=(), help="never answer these methods")
 options = parser.parse_args()
 
 output = threading.Lock()
@@ -275,7 +276,7 @@ def main():
         append(options.trace, message)
         if "method" not in message:
             reply(answers.pop(message["id"]), data(message))
-        elif "id" in message:
+        elif "id" in message and message["method"] not in options.ignore:
             serve(message["id"], message["method"], message.get("params") or {})
     if options.stubborn:
         time.sleep(600)

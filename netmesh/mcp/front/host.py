@@ -60,13 +60,13 @@ _TEXT = msgspec.json.Decoder(str | None)
 
 
 class Host:
-    def __init__(self, storefront: Storefront, send: Send) -> None:
-        """`send` takes what belongs to no request."""
+    def __init__(self, storefront: Storefront, send: Send, *, is_anyone: bool = False) -> None:
+        """`send` takes what belongs to no request. `is_anyone` makes each request a host apart."""
         self.requests = Requests()
         self.revision = revisions.LEGACY[-1]
         self._storefront, self._send = storefront, send
         self._toolbox, self._library = storefront.toolbox, storefront.library
-        self._number = next(storefront.host_numbers)
+        self._number = 0 if is_anyone else next(storefront.host_numbers)
         self._info = revisions.implementation("net")
         self._declared: Fields = {}
         self._level = "info"
@@ -83,7 +83,8 @@ class Host:
             raise JsonRpcError(Code.INVALID_PARAMS, f"bad parameters: {error}") from None
         declared, level = modern or (self._declared, self._level)
         trust, asker = self._storefront.trust, self.requests.ask
-        exchange = Exchange(self._number, trust, send, asker, meta, declared, level)
+        number = self._number or next(self._storefront.host_numbers)
+        exchange = Exchange(number, trust, send, asker, meta, declared, level)
         try:
             if modern:
                 return self._stamped(await self._modern(request_id, method, params, exchange))

@@ -68,7 +68,7 @@ class _Server:
     def __init__(self, storefront: Storefront, doorman: Doorman) -> None:
         self._storefront, self._doorman = storefront, doorman
         self._visitors: dict[str, _Visitor] = {}
-        self._stateless = Host(storefront, lambda _: None)
+        self._stateless = Host(storefront, lambda _: None, is_anyone=True)
 
     async def close(self) -> None:
         self._stateless.end_subscriptions()

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 
 from netmesh.base.limits import MIB
+from netmesh.mcp import jsonrpc, revisions
 from netmesh.mcp.channel import LineChannel
 from netmesh.mcp.front.host import Host
 from netmesh.mcp.front.session import Session
@@ -14,14 +15,20 @@ MAX_UNREAD = 64 * MIB
 FINISH_TIMEOUT = 10.0
 """Seconds that requests in progress get after the end of the input."""
 FLUSH_TIMEOUT = 1.0
+_EXPENDABLE = tuple(
+    jsonrpc.notification(method).removesuffix(b"{}}")
+    for method in (revisions.PROGRESS, revisions.LOG)
+)
+"""Pausing the host's requests does not slow these, so they are lost instead."""
 
 
 class _Outlet:
     def __init__(self, channel: LineChannel) -> None:
-        self._send = channel.send
+        self._channel, self._send = channel, channel.send
 
     def send(self, line: bytes) -> None:
-        self._send(line)
+        if self._channel.backlog <= MAX_UNREAD or not line.startswith(_EXPENDABLE):
+            self._send(line)
 
     def finish(self, answer: bytes | None, code: int = 0) -> None:
         if answer:

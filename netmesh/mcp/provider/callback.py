@@ -36,6 +36,10 @@ class Line:
         self.is_used = False
 
     @property
+    def identity(self) -> bytes:
+        return self._caller.entity_id
+
+    @property
     def host(self) -> object:
         return self._caller, self.request.host
 

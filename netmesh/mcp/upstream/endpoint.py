@@ -21,6 +21,8 @@ class Endpoint:
     """The headers that callers may supply, in lower case."""
     forwarded: tuple[str, ...] = field(default=(), repr=False)
     """Those values of `headers` that one caller supplied."""
+    filled_in: tuple[str, ...] = field(default=(), repr=False)
+    """What references put into `url` and `headers`."""
 
     def __post_init__(self) -> None:
         try:
@@ -48,4 +50,4 @@ class Endpoint:
     def redact(self, text: str) -> str:
         query = re.findall(r"=([^&]*)", urlsplit(self.url).query)
         words = [word for value in self.headers.values() for word in (value, *value.split()[1:])]
-        return hide([*words, *query], text)
+        return hide([*words, *query, *self.filled_in], text)

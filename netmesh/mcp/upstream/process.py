@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import itertools
+import json
 import os
 import signal
 import subprocess
@@ -32,16 +33,20 @@ class Command:
     env: Mapping[str, str] = field(default_factory=dict, repr=False)
     """Added to the few inherited variables. Arguments and values may be secrets."""
     cwd: str | None = None
+    filled_in: tuple[str, ...] = field(default=(), repr=False)
+    """What references put into `argv` and `env`."""
 
     def redact(self, text: str) -> str:
-        """Hide the values of `env` in an error of the server's, which may quote a bad key."""
-        return hide(self.env.values(), text)
+        """Hide the secrets in an error of the server's, which may quote a bad key."""
+        return hide([*self.env.values(), *self.filled_in], text)
 
 
 def hide(secrets: Iterable[str], text: str) -> str:
-    for value in sorted(secrets, key=len, reverse=True):
-        if len(value) >= _SHORTEST_SECRET:
-            text = text.replace(value, "<hidden>")
+    """Each as it is, and as Python and JSON would quote it."""
+    values = [value for value in secrets if len(value) >= _SHORTEST_SECRET]
+    quoted = [quote(value)[1:-1] for value in values for quote in (repr, json.dumps)]
+    for spelling in sorted({*values, *quoted}, key=len, reverse=True):
+        text = text.replace(spelling, "<hidden>")
     return text
 
 

@@ -35,6 +35,7 @@ MAX_ROUNDS = 32
 ROUND_PAUSE = 0.1
 """Seconds before a retry that a server asked for without asking anything."""
 
+_NOT_SUBSCRIBED = "the server did not accept the subscription"
 _COMPLETE = Raw(b'"complete"')
 _ASKABLE: dict[str, Any] = {"elicitation": {"form": {}, "url": {}}, "sampling": {}, "roots": {}}
 """A legacy server is told this once, so each question is checked against its own caller's host."""
@@ -161,10 +162,14 @@ class Upstream:
                 async with background(self._listen_to(uri)):
                     acknowledged = self._acknowledgements.setdefault(uri, asyncio.Event())
                     if not await wait_for_event(acknowledged, SUBSCRIBE_TIMEOUT):
-                        raise Unanswered("the server did not accept the subscription")
+                        raise Unanswered(_NOT_SUBSCRIBED)
                     yield
             else:
-                await self.wire.request("resources/subscribe", {"uri": uri})
+                subscribing = self.wire.request("resources/subscribe", {"uri": uri})
+                try:
+                    await asyncio.wait_for(subscribing, SUBSCRIBE_TIMEOUT)
+                except TimeoutError:
+                    raise Unanswered(_NOT_SUBSCRIBED) from None
                 yield
         finally:
             watchers.discard(on_update)
@@ -183,7 +188,8 @@ class Upstream:
             try:
                 await self.wire.request(revisions.LISTEN, self._params(notifications=wanted))
             except (JsonRpcError, Malformed) as error:
-                log.warning("the server will not announce changes: %s", error)
+                reason = self.wire.redact(str(error))
+                log.warning("the server will not announce changes: %s", reason)
                 return
             except (NotSent, Unanswered):
                 pass
@@ -213,6 +219,7 @@ class Upstream:
             from netmesh.mcp.upstream.remote import Remote
 
             self.wire = Remote(server, self._notified)
+        self.wire.redact = server.redact
         try:
             await self._negotiate(probe)
         except BaseException:

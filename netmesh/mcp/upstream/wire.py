@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import itertools
 import logging
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, Protocol
@@ -25,10 +26,15 @@ log = logging.getLogger(__name__)
 
 MAX_PENDING = 16384
 MAX_QUESTIONS = 256
+AFTERMATH = 30.0
+"""Seconds for which a server may still be at work on a call that was cancelled."""
 
 OnNotification = Callable[[str, Fields], None]
 _NULL = Raw(b"null")
 _ID = msgspec.json.Decoder(RequestId)
+_OPENING = re.compile(rb'\{\s*+(?:"id"\s*+:\s*+\d++\s*+,\s*+)?"(?:jsonrpc|result|error)"')
+_MAX_OPENINGS = 8
+"""Places in a broken line at which an answer is looked for. Each costs a pass over the rest."""
 
 
 class _Success(msgspec.Struct, gc=False, forbid_unknown_fields=True):
@@ -60,6 +66,9 @@ class Audience(Protocol):
     request: Request
 
     @property
+    def identity(self) -> bytes: ...
+
+    @property
     def host(self) -> object:
         """Equal for the requests of one host."""
 
@@ -77,12 +86,16 @@ class Wire(ABC):
         """Set once it is agreed."""
         self.mirrored: dict[str, dict[str, Any]] = {}
         """The input schema of each tool whose arguments HTTP repeats in headers."""
+        self.redact: Callable[[str], str] = str
+        """Hides the operator's secrets in what the server says."""
         self._loop = asyncio.get_running_loop()
         self._on_notification = on_notification
         self._ids = itertools.count(1)
         self._pending: dict[object, asyncio.Future[Fields]] = {}
         self._audiences: dict[object, Audience] = {}
         self._questions: dict[RequestId, asyncio.Task[None]] = {}
+        self._deserted: dict[bytes, float] = {}
+        """Until when the server may still speak of a call that each identity gave up on."""
 
     @abstractmethod
     async def wait(self) -> int:
@@ -134,6 +147,14 @@ class Wire(ABC):
             self._audiences.pop(request_id, None)
             if self._pending.pop(request_id, None) is not None and cancellable:
                 self._abandon(request_id)
+                if audience:
+                    self._note_desertion(audience.identity)
+
+    def _note_desertion(self, identity: bytes) -> None:
+        self._deserted.pop(identity, None)
+        self._deserted[identity] = self._loop.time() + AFTERMATH
+        if len(self._deserted) > 2:  # For any caller, one of the last two is somebody else.
+            del self._deserted[next(iter(self._deserted))]
 
     def send_and_forget(self, method: str, params: object) -> None:
         """A request whose answer is of no use."""
@@ -177,7 +198,7 @@ class Wire(ABC):
             else:
                 self._receive_question(message.id, Note(message.method, params), parent)
         except Malformed as error:
-            self._receive_junk(line, error)
+            self._receive_junk(line, error, parent)
 
     def _receive_notification(self, note: Note, parent: int | None) -> None:
         if note.method == revisions.PROGRESS:
@@ -195,11 +216,15 @@ class Wire(ABC):
             self._on_notification(note.method, note.params)
 
     def _possible_askers(self, parent: int | None) -> list[Audience]:
-        """The calls that a message may be about, newest first. None, if their hosts differ."""
+        """The calls that a message may be about, newest first. None, if it may be another's."""
         if parent is not None:
             return [self._audiences[parent]] if parent in self._audiences else []
         audiences = list(reversed(self._audiences.values()))
-        return audiences if all(each.host == audiences[0].host for each in audiences) else []
+        if not audiences or any(each.host != audiences[0].host for each in audiences):
+            return []
+        now, own = self._loop.time(), audiences[0].identity
+        is_unclear = any(who != own and now < until for who, until in self._deserted.items())
+        return [] if is_unclear else audiences
 
     def _receive_question(self, request_id: RequestId, note: Note, parent: int | None) -> None:
         if note.method == "ping":
@@ -220,7 +245,7 @@ class Wire(ABC):
                     answers = await audience.ask({"question": note})
                     self._post(jsonrpc.response(request_id, answers["question"]))
                     return
-            reason = "no call is running, or the calls of several hosts are; nobody was asked"
+            reason = "no call is running, or those of several hosts may be; nobody was asked"
             self._refuse(request_id, Code.INVALID_REQUEST, reason)
         except JsonRpcError as error:
             self._post(jsonrpc.failure(request_id, error))
@@ -231,7 +256,8 @@ class Wire(ABC):
     def _receive_answer(self, message: Message) -> None:
         if failure := message.error:
             if message.id is None or message.id is UNSET:
-                log.warning("the server could not read a request: %.200s", failure.message)
+                reason = self.redact(failure.message)
+                log.warning("the server could not read a request: %.200s", reason)
             self._settle(message.id, jsonrpc.relayed(failure))
         elif message.result:
             try:
@@ -241,14 +267,12 @@ class Wire(ABC):
         elif message.jsonrpc:
             self._settle(message.id, Malformed("it has neither a result nor an error"))
 
-    def _receive_junk(self, line: bytes | LongLine, error: Malformed) -> None:
-        # Text printed without a newline ends up in front of the next answer.
-        if isinstance(line, bytes) and (start := line.find(b'{"')) > 0:
-            with contextlib.suppress(Malformed):
-                message = jsonrpc.parse(line[start:])
-                if message.jsonrpc and message.method is None:
-                    self._receive_answer(message)
-                    return
+    def _receive_junk(self, line: bytes | LongLine, error: Malformed, parent: int | None) -> None:
+        if isinstance(line, bytes) and (found := _glued_answer(line)):
+            start, answer = found
+            self._receive(line[:start], parent)
+            self._receive_answer(answer)
+            return
         log.debug("skipped a line of the server's output: %s", error)
         request_id, has_method = jsonrpc.outline(line)
         if not has_method:
@@ -264,3 +288,13 @@ class Wire(ABC):
             answer.set_result(outcome)
         else:
             answer.set_exception(outcome)
+
+
+def _glued_answer(line: bytes) -> tuple[int, Message] | None:
+    """Whatever is written without a newline, even half a message, ends up before the next one."""
+    for opening in itertools.islice(_OPENING.finditer(line, 1), _MAX_OPENINGS):
+        with contextlib.suppress(Malformed):
+            message = jsonrpc.parse(line[opening.start() :])
+            if message.jsonrpc and message.method is None:
+                return opening.start(), message
+    return None
