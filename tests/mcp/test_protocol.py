@@ -236,6 +236,16 @@ async def test_a_subscription_brings_updates_and_outlives_a_crash(rig, era, mode
     await eventually(lambda: ending in trace.read_text())
 
 
+async def test_an_update_to_a_part_is_an_update_to_what_holds_it(rig):
+    host = await rig.host_of(fixture_server("--library", "a"))
+    for uri in ("a://dir/fi", "a://dir", "a://dir/"):
+        await host.request("resources/subscribe", uri=uri)
+    await host.call("s/tell", notifications=[(UPDATED, {"uri": "a://dir/file"})])
+    for uri in ("a://dir", "a://dir/"):
+        await host.take(method=UPDATED, params={"uri": uri})
+    assert host.messages == []
+
+
 @ERAS
 async def test_a_subscription_that_the_server_ignores_holds_up_no_listener(rig, era, monkeypatch):
     monkeypatch.setattr(session, "SUBSCRIBE_TIMEOUT", 0.01)

@@ -76,7 +76,7 @@ class Upstream:
         self._greeting = _Greeting()
         self._envelope: dict[str, object] = {}
         """The `_meta` of each request: nothing, for a legacy server."""
-        self._watchers: dict[str | None, set[Callable[[], None]]] = {}
+        self._watchers: dict[str, set[Callable[[], None]]] = {}
         self._acknowledgements: dict[str, asyncio.Event] = {}
         self._logs_debug = False
 
@@ -200,8 +200,12 @@ class Upstream:
 
     def _notified(self, method: str, params: Fields) -> None:
         if method == revisions.UPDATED:
-            for on_update in self._watchers.get(jsonrpc.decode(params.get("uri", b""), _TEXT), ()):
-                on_update()
+            changed = jsonrpc.decode(params.get("uri", b""), _TEXT) or ""
+            for uri, watchers in self._watchers.items():
+                # A server may name the part that changed, such as a file of a watched folder.
+                if changed == uri or changed.startswith(uri.removesuffix("/") + "/"):
+                    for on_update in watchers:
+                        on_update()
         elif method == revisions.LISTENING and (uris := _subscribed(params)):
             for uri in self._acknowledgements.keys() & uris:
                 self._acknowledgements[uri].set()
