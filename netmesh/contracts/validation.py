@@ -4,23 +4,29 @@ The schema is a stranger's: no reference is fetched, and patterns match in linea
 be checked on those terms is left to the tool, so that no valid call is refused.
 """
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from copy import deepcopy
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
 
 import msgspec
 
-from netmesh.base.limits import MIB
 from netmesh.contracts.arguments import argument_problem
 from netmesh.contracts.tool import JsonObject
 
 if TYPE_CHECKING:
-    from jsonschema_rs import ValidationError, Validator
+    from jsonschema_rs import RegexOptions, ValidationError, Validator
 
 MAX_RULES = 50_000
 """Parts of a schema once its references are written out, which can double them at each step."""
-MAX_PATTERNS = 256
+MAX_PATTERNS, MAX_PATTERN_TEXT = 256, 16_384
+_AUTOMATON_BYTES = 128 * 1024
+_FOLDS_CASE = re.compile(r"\(\?[a-zA-Z]*i")
+"""Folding one wide class, ten characters long, takes milliseconds."""
+_MOST_ERRORS = 200_000
+_REFERRING = ("$ref", "$dynamicRef", "$recursiveRef")
+_CHOICES = ("anyOf", "oneOf")
 _LONGEST_PROBLEM = 500
 _NEGATING = ("not", "oneOf", "if", "maxContains")
 
@@ -41,7 +47,7 @@ class ArgumentCheck:
             if self._validator.is_valid(value):
                 return None
             problem = argument_problem(self.schema, arguments)
-            return problem or _word(next(self._validator.iter_errors(value)))[:_LONGEST_PROBLEM]
+            return problem or _first_error(self._validator, self.schema, value)[:_LONGEST_PROBLEM]
         except (msgspec.DecodeError, ValueError, RecursionError):  # Such as 1e999, or deep nesting.
             return argument_problem(self.schema, arguments)
 
@@ -49,23 +55,16 @@ class ArgumentCheck:
 def _compile(schema: JsonObject) -> "Validator | None":
     import jsonschema_rs
 
-    linear = jsonschema_rs.RegexOptions(size_limit=MIB)
+    linear = jsonschema_rs.RegexOptions(size_limit=_AUTOMATON_BYTES)
     try:
         if _size(schema, schema, {}) > MAX_RULES:
             return None
         schema = deepcopy(schema)
         parts = list(_objects(schema))
-        patterned = [part for part in parts if isinstance(part.get("pattern"), str)]
         # An identifier below the root changes what the references under it mean.
-        if len(patterned) > MAX_PATTERNS or any(isinstance(p.get("$id"), str) for p in parts[1:]):
+        if any(isinstance(part.get("$id"), str) for part in parts[1:]):
             return None
-        for part in patterned:
-            try:
-                jsonschema_rs.validator_for({"pattern": part["pattern"]}, pattern_options=linear)
-            except ValueError:  # It looks around or refers back.
-                if any(keyword in each for each in parts for keyword in _NEGATING):
-                    return None  # There, one rule fewer could refuse more.
-                del part["pattern"]
+        _drop_unusable_patterns(parts, linear)
         return jsonschema_rs.validator_for(
             schema, offline=True, validate_formats=False, pattern_options=linear, mask="it"
         )
@@ -73,28 +72,94 @@ def _compile(schema: JsonObject) -> "Validator | None":
         return None
 
 
+def _drop_unusable_patterns(parts: list[JsonObject], linear: "RegexOptions") -> None:
+    """Raise ValueError if the rest would be slow to compile, or could refuse a valid call."""
+    import jsonschema_rs
+
+    patterned = [part for part in parts if isinstance(part.get("pattern"), str)]
+    of_names = [pattern for part in parts for pattern in part.get("patternProperties", ())]
+    patterns = [*of_names, *(part["pattern"] for part in patterned)]
+    if len(patterns) > MAX_PATTERNS or sum(map(len, patterns)) > MAX_PATTERN_TEXT:
+        raise ValueError("too many patterns")
+
+    def is_usable(pattern: str) -> bool:
+        if _FOLDS_CASE.search(pattern):
+            return False
+        try:
+            jsonschema_rs.validator_for({"pattern": pattern}, pattern_options=linear)
+        except ValueError:  # It looks around, refers back or is too large.
+            return False
+        return True
+
+    if not all(map(is_usable, of_names)):
+        raise ValueError("a pattern decides which rules apply")
+    if unusable := [part for part in patterned if not is_usable(part["pattern"])]:
+        literals = [part.get(keyword) for part in parts for keyword in ("const", "enum")]
+        if any(keyword in part for part in parts for keyword in _NEGATING) or any(
+            "pattern" in each for each in _objects(literals)
+        ):
+            raise ValueError("one pattern fewer could refuse more")
+        for part in unusable:
+            del part["pattern"]
+
+
+def _first_error(validator: "Validator", schema: JsonObject, value: object) -> str:
+    """A verdict is cheap, but its reasons are not: a failed choice collects every error of every
+    branch, and a recursion multiplies them at each level. Then the error stops at the choice.
+    """
+    import jsonschema_rs
+
+    rules = _size(schema, schema, {})
+    ways_back = rules - _size(schema, schema, {}, cycle=0)
+    costly = _CHOICES + _REFERRING if ways_back > 1 else _CHOICES
+    errors, level = 0, [value]
+    while level and errors <= _MOST_ERRORS:
+        errors += rules * len(level)
+        rules *= ways_back or 1
+        level = [child for each in level for child in _children(each)]
+    try:
+        if chosen := validator if errors <= _MOST_ERRORS else _compile(_sealed(schema, costly)):
+            chosen.validate(value)
+    except jsonschema_rs.ValidationError as error:
+        return _word(error)
+    return "object is invalid"
+
+
+def _sealed(schema: JsonObject, keywords: Iterable[str]) -> JsonObject:
+    """With each of these behind a double negation, which fails without giving reasons."""
+    schema = deepcopy(schema)
+    for part in list(_objects(schema)):
+        for keyword in keywords:
+            if isinstance(part.get(keyword), list | str):
+                sealed = {"not": {"not": {keyword: part.pop(keyword)}}}
+                part["allOf"] = [*part.get("allOf", ()), sealed]
+    return schema
+
+
+def _children(value: object) -> Iterable[object]:
+    return value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+
+
 def _objects(value: object) -> Iterator[JsonObject]:
     if isinstance(value, dict):
         yield value
-    if isinstance(value, dict | list):
-        for child in value.values() if isinstance(value, dict) else value:
-            yield from _objects(child)
+    for child in _children(value):
+        yield from _objects(child)
 
 
-def _size(value: object, root: JsonObject, known: dict[str, int]) -> int:
+def _size(value: object, root: JsonObject, known: dict[str, int], cycle: int = 1) -> int:
     """Raise LookupError for a reference that is not a pointer into `root`."""
-    if isinstance(value, list):
-        return sum(_size(child, root, known) for child in value)
+    size = 1 + sum(_size(child, root, known, cycle) for child in _children(value))
     if not isinstance(value, dict):
-        return 1
-    size = 1 + sum(_size(child, root, known) for child in value.values())
-    for keyword in ("$ref", "$dynamicRef", "$recursiveRef"):
+        return size
+    for keyword in _REFERRING:
         if isinstance(reference := value.get(keyword), str):
             if reference not in known:
-                known[reference] = 1  # A cycle counts once.
-                known[reference] = _size(_target(reference, root), root, known)
+                known[reference] = cycle  # What a reference counts for inside its own target.
+                known[reference] = _size(_target(reference, root), root, known, cycle)
             size += known[reference]
-    return size
+    # To learn what was evaluated, the rules beside these are run again.
+    return size * 2 if "unevaluatedProperties" in value or "unevaluatedItems" in value else size
 
 
 def _target(reference: str, root: Any) -> object:
@@ -110,10 +175,13 @@ def _target(reference: str, root: Any) -> object:
 def _word(error: "ValidationError") -> str:
     path, kind = list(error.instance_path), error.kind.name
     details: dict[str, Any] = dict(error.kind.as_dict())
+    subject = _field(path) if path else "object"
     if kind == "required":
         return f"{_field([*path, details['property']])} is required"
     if kind in ("additionalProperties", "unevaluatedProperties"):
         return f"{_field([*path, details['unexpected'][0]])} is not allowed"
+    if kind == "not":
+        return f"{subject} is invalid: it has no form that is allowed"
     # Of a choice such as "this or null", only the branch of the value's own type is of interest.
     near = [
         errors[0]
@@ -122,7 +190,7 @@ def _word(error: "ValidationError") -> str:
     ]
     if near and kind != "oneOfMultipleValid":
         return ", or ".join(dict.fromkeys(map(_word, near)))
-    return f"{_field(path) if path else 'object'} is invalid: {error.message}"
+    return f"{subject} is invalid: {error.message}"
 
 
 def _field(path: list[str | int]) -> str:

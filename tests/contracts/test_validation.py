@@ -24,6 +24,10 @@ SCHEMA = {
 }
 
 
+def nested(depth, wrap, core):
+    return nested(depth - 1, wrap, wrap(core)) if depth else core
+
+
 def problem(schema, arguments):
     text = arguments if isinstance(arguments, str) else json.dumps(arguments)
     return ArgumentCheck(schema).problem(msgspec.json.decode(text, type=dict[str, msgspec.Raw]))
@@ -67,10 +71,35 @@ def test_an_unusable_schema_still_has_its_top_level_checked(tmp_path):
         {"$schema": "urn:novel"},
         {"minProperties": "many"},
         {"not": {"properties": {"a": {"pattern": "^(?!x)"}}}},
+        nested(40, lambda rule: {"allOf": [rule], "unevaluatedProperties": False}, {}),
+        {"patternProperties": {rf"a|\p{{L}}{{15}}{n}": False for n in range(8000)}},
+        {"patternProperties": {r"a|(?i)\p{Any}" * 1000: False}},
+        {"allOf": [{"pattern": r"\p{L}" * 100}] * 256, "maxProperties": 0},
         {"$ref": "#/$defs/d0", "$defs": doubling | {"d60": {"type": "object"}}},
     ):
         assert problem(odd | {"required": ["a"]}, {"a": "x"}) is None
         assert problem(odd | {"required": ["a"]}, {}) == "'a' is required"
+
+
+def test_a_literal_is_not_taken_for_a_pattern():
+    literal = {"pattern": "(?=x)"}
+    for rule in ({"const": literal}, {"enum": [literal]}):
+        assert problem({"properties": {"a": rule}}, {"a": literal}) is None
+
+
+def test_an_error_with_countless_reasons_still_names_its_field():
+    again, tree = {"$ref": "#/properties/a"}, {"$ref": "#/$defs/tree"}
+    forms = [{"type": "object", "properties": {"x": tree, "op": {"const": n}}} for n in range(8)]
+    deep = nested(20, lambda value: {"x": value}, {})
+    many = {"type": "array", "items": {"allOf": [{"type": "string"}] * 5000}}
+    for rule, value in (
+        ({"anyOf": [tree, {"type": "null"}]}, nested(20, lambda value: {"x": value}, "bad")),
+        ({"properties": {"x": {"allOf": [again] * 9}, "z": False}}, deep | {"z": 1}),
+        (many, [1] * 5000),
+        ({"anyOf": [many, {"type": "null"}]}, [1] * 5000),
+    ):
+        schema = {"properties": {"a": rule}, "$defs": {"tree": {"anyOf": forms}}}
+        assert problem(schema, {"a": value}).startswith("'a")
 
 
 @given(json_values.values)
