@@ -14,6 +14,7 @@ from netmesh.base import ids
 from netmesh.base.cap_id import ToolKey
 from netmesh.base.errors import NetMeshError, UsageError
 from netmesh.contracts.forwarding import ACCEPTS
+from netmesh.contracts.names import tool_id
 from netmesh.node.mesh import Mesh
 from netmesh.rpc.access import Caller
 from netmesh.rpc.errors import Refused, RpcError
@@ -33,11 +34,16 @@ def parse_provider(text: str) -> int | bytes | InOrg | None:
 
 def covers(pattern: str, key: ToolKey) -> bool:
     """A tool's id may hold a `/`, and must not pass for another server's path."""
-    pattern = pattern.strip().lower()
-    if "/" not in pattern:
-        return fnmatchcase(key.tool_id, pattern)
-    names = [key.path, key.cap_id, *([] if "/" in key.tool_id else [key.short_id])]
-    return any(fnmatchcase(name, pattern) for name in names)
+    steps = pattern.strip().split("/")
+    if len(steps) == 1:
+        names = [key.tool_id]
+    else:
+        names = [key.path, key.cap_id, *([] if "/" in key.tool_id else [key.short_id])]
+        if steps[0].lower().startswith("0x") and isinstance(node := parse_provider(steps[0]), int):
+            steps[0] = str(node)
+    # A name such as `getWeather` is published under another id.
+    spellings = ("/".join([*steps[:-1], last]).lower() for last in (steps[-1], tool_id(steps[-1])))
+    return any(fnmatchcase(name, each) for each in spellings for name in names)
 
 
 class Forwarder:

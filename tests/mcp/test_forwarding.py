@@ -322,12 +322,21 @@ def test_a_tool_cannot_be_named_into_another_servers_pattern():
     assert not any(covers(each, key) for each in ("github/*", f"{identity.node_id}/github/*"))
 
 
+def test_a_pattern_takes_every_spelling_of_an_id():
+    identity = Identity.generate()
+    key, node = ToolKey(identity.entity_id, "sky", "getweather_ddae4e"), identity.node_id
+    for start in ("", "sky/", "*/", f"{node}/", f"{node}/sky/", f"{node:#x}/sky/"):
+        assert all(covers(start + tool, key) for tool in ("getWeather", key.tool_id, "get*"))
+        assert not any(covers(start + tool, key) for tool in ("getWind", "get", ""))
+
+
 @given(st.text(st.characters(min_codepoint=33, max_codepoint=126), min_size=1, max_size=30))
 def test_an_echo_is_hidden_however_it_is_escaped(tail):
     secret = f"s3cr3t--{tail}"
     basic = base64.b64encode(f"me:{secret}".encode()).decode()
     escaped = "".join(f"\\u{ord(each):04X}" for each in secret)
     echoes = [secret, quote(secret), json.dumps({"a": secret}).replace("/", "\\/")]
+    echoes.append("".join(quote(each).lower() if quote(each) != each else each for each in secret))
     for value in (f"Bearer {secret}", f"Basic {basic}"):
         for message in (json.dumps(echoes), f'"{escaped}"'):
             assert "s3cr3t" not in str(json.loads(Echoes([value]).hide(message.encode())))

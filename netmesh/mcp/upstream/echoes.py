@@ -54,5 +54,7 @@ def _parts(value: str) -> Iterator[str]:
 
 
 def _spellings(part: str) -> Iterator[str]:
-    yield from (part, quote(part), quote(part, safe=""), quote_plus(part), _in_json(part))
+    yield from (part, _in_json(part))
+    for in_url in (quote(part), quote(part, safe=""), quote_plus(part)):
+        yield from (in_url, re.sub("%..", lambda escape: escape[0].lower(), in_url))
     yield from (_in_json(part).translate(str.maketrans(habit)) for habit in _HABITS)
