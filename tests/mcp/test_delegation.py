@@ -57,7 +57,8 @@ def test_a_delegate_calls_until_its_issuer_is_revoked(bridge):
     issued = delegate(agent, "laptop", "agent.json", "--parent", "laptop.json").json()
     assert (issued["root_hex"], issued["not_after"] <= time.time() + 3600) == (root, True)
     refused(delegate(root, "agent", "more.json", "--parent", "agent.json"), 2, "further than")
-    assert delegate(agent, "laptop", "rootless.json").code == 0
+    refused(delegate(agent, "laptop", "rootless.json", "--ttl", "0s"), 2, "--ttl is from")
+    assert delegate(agent, "laptop", "rootless.json", "--ttl", "730d").code == 0
 
     provider = bridge.wrap("--owner-root", root, allow=())
     assert provider.wrapped["delegation_root"] == root

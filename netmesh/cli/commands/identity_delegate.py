@@ -34,17 +34,20 @@ def delegate(
     insecure_permissions: InsecurePermissions = False,
 ) -> object:
     """Let an identity call the providers that run with `--owner-root` and this chain's root."""
-    from netmesh.authority.delegation import Delegation, DelegationChain
+    from netmesh.authority.delegation import LONGEST_DELEGATION, Delegation, DelegationChain
     from netmesh.store.org_files import org_file, read_org_file
 
     key, now = load_key(issuer_identity, IDENTITY, insecure_permissions), int(time.time())
     above = read_org_file(parent, DelegationChain).links if parent else ()
+    if not 0 < (life := parse_seconds(ttl, "--ttl")) <= LONGEST_DELEGATION:
+        raise UsageError(f"--ttl is from 1 second to {LONGEST_DELEGATION // 86_400} days")
+    start = now - min(_BACKDATING, LONGEST_DELEGATION - life)
     link = Delegation(
         issuer=key.entity_id,
         subject=ids.parse_hex(subject, "SUBJECT"),
         generation=parse_unsigned(generation, "--generation", bits=32),
-        not_before=max([now - _BACKDATING, *(each.not_before for each in above)]),
-        not_after=min([now + parse_seconds(ttl, "--ttl"), *(each.not_after for each in above)]),
+        not_before=max([start, *(each.not_before for each in above)]),
+        not_after=min([now + life, *(each.not_after for each in above)]),
         depth=parse_unsigned(depth, "--depth", bits=8),
     )
     if link.not_after <= now:
