@@ -8,6 +8,7 @@ import hashlib
 
 import msgspec
 
+from netmesh.contracts.forwarding import ACCEPTS
 from netmesh.contracts.tool import MCP_BRIDGE, MCP_RESOURCES, NATIVE, Tool
 
 LONGEST_PART = 4096
@@ -32,12 +33,16 @@ def definition_of(tool: Tool) -> dict[str, str]:
 
 
 def is_substitutable(tool: Tool) -> bool:
-    """A tool with credentials acts on its own provider's account, whatever it declares."""
+    """A tool with credentials acts on its own provider's account, whatever it declares.
+
+    One that takes a header may act on the caller's account there, and on another elsewhere.
+    """
     return (
         tool.substitutability == "provider_equivalent"
         and tool.credential_status != "credentialed"
         and tool.compat_tier in (MCP_BRIDGE, NATIVE)
         and not tool.streaming
+        and not any(tag.startswith(ACCEPTS) for tag in tool.tags)
     )
 
 

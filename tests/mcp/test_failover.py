@@ -41,6 +41,7 @@ async def test_calls_spread_only_over_approved_equivalents(site):
         await shop(site, "local", "time", "now"),
         await shop(site, "different", "time", "now", description="Other.", **EQUAL),
         await shop(site, "keyed", "time", "now", credential_status="credentialed", **EQUAL),
+        await shop(site, "own", "time", "now", tags=("accepts-header:cookie",), **EQUAL),
     ):
         user.pins.approve(cap(other))
         assert await answers(user, other, 2) == {f"{other.member}:time": 2}
@@ -50,7 +51,7 @@ async def test_calls_spread_only_over_approved_equivalents(site):
     rows = (await user.search("now"))["capabilities"]
     [merged] = (row for row in rows if len(row["providers"]) > 1)
     assert merged["providers"] == sorted(each.node_id for each in (a, b, unapproved))
-    assert (len(rows), merged["requires_approval"]) == (4, False)
+    assert (len(rows), merged["requires_approval"]) == (5, False)
     assert merged["cap_id"] in (cap(a), cap(b))
 
     user.pins.reject(cap(b))
