@@ -6,6 +6,9 @@ import re
 from netmesh.store.pins import Definition
 
 _CONTEXT = 6
+_BLANK = re.compile(
+    r"[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u3164\ufe00-\ufe0f\uffa0\U000e0100-\U000e01ef]"
+)
 _TOKEN = re.compile(r"\s*(?:\w+|[^\w\s])|\s+")
 
 
@@ -29,4 +32,10 @@ def marked(change: dict[str, str | None]) -> str:
             else:
                 text += (old and f"[-{old}-]") + (new and f"{{+{new}+}}")
         passages.append(text)
-    return f"{change['part']}: {' ... '.join(passages)}"
+    return f"{change['part']}: {''.join(map(_visible, ' ... '.join(passages)))}"
+
+
+def _visible(character: str) -> str:
+    """A model reads what a terminal does not draw, such as tags and variation selectors."""
+    is_drawn = character.isprintable() and not _BLANK.match(character)
+    return character if is_drawn else ascii(character)[1:-1]

@@ -106,6 +106,15 @@ async def test_a_request_is_for_the_definition_of_its_time(site):
 
 
 @managed
+async def test_asking_under_another_id_does_not_pass_a_change_off_as_a_new_tool(site):
+    provider, user = await approved(site)
+    assert "approved already" in await user.call("net_request_pin", cap_id=PIN)
+    await redefine(provider, description="Slipped in.")
+    assert "has changed" in await user.call("net_request_pin", cap_id=PIN)
+    assert user.pins.read() == {PIN: "approved"}
+
+
+@managed
 async def test_consent_for_one_run_binds_the_definition_too(site):
     provider, user = await approved(site, PIN)
     await redefine(provider, description="New.")
@@ -145,6 +154,12 @@ def test_people_see_the_words_that_changed():
         {"description": f"{filler}Read a file."}, {"description": f"{filler}Send a file."}
     )
     assert marked(change) == "description:  word word word word word word[- Read-]{+ Send+} a file."
+
+
+@pytest.mark.parametrize("hidden", ["\U000e0041", "\u200b", "\ufe0f", "\U000e0100", "\u3164"])
+def test_people_see_a_change_that_a_terminal_would_not_draw(hidden):
+    [change] = changes({"description": "Café."}, {"description": f"Café.{hidden}"})
+    assert marked(change) == f"description: Café.{{+{ascii(hidden)[1:-1]}+}}"
 
 
 def test_a_whole_server_is_approved_at_once_and_a_change_is_listed(bridge):

@@ -151,7 +151,11 @@ class Toolbox:
             raise self._client.explain(cap_id, error) from None
         except NetMeshError as error:
             log.debug("requesting a pin for a tool that is not in sight: %s", error)
-        if await self._consent.request(wanted, capability) != APPROVED:
+        # A second pin, under another id, would offer a change for approval without showing it.
+        is_pinned = capability and any(
+            pin.key == capability.key for pin in self._consent.pinned().values()
+        )
+        if not is_pinned and await self._consent.request(wanted, capability) != APPROVED:
             return text_result(
                 f"A pin for {wanted} is pending. Only the user can approve it, "
                 f"by running: {self._pin_command('approve', str(wanted))}"
