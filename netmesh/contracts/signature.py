@@ -3,7 +3,9 @@
 import collections.abc
 import inspect
 import json
+import re
 import typing
+import warnings
 from collections.abc import Callable
 from functools import partial
 from inspect import Parameter
@@ -14,6 +16,9 @@ from pydantic_core import ErrorDetails, PydanticSerializationError
 
 from netmesh.base.errors import UsageError
 from netmesh.contracts.tool import JsonObject
+
+# As `warnings="error"` on each dump would, which costs three times the dump itself.
+warnings.filterwarnings("error", "Pydantic serializer warnings", UserWarning, re.escape(__name__))
 
 _FAULTS_SHOWN = 5
 _STREAMS = {
@@ -65,8 +70,8 @@ class Signature:
         """Raises if the function broke its own contract."""
         result = self._check(result)
         try:
-            return self._dump(result, by_alias=True, warnings="error")
-        except PydanticSerializationError:
+            return self._dump(result, by_alias=True)
+        except (UserWarning, PydanticSerializationError):
             # An instance passes unseen, and one of its fields is of another type. Its JSON decides.
             plain = self._dump(result, by_alias=False, round_trip=True, warnings=False)
             self._check_json(plain, by_alias=False, by_name=True)

@@ -5,6 +5,7 @@ in a shell, and has an input schema whose top level any MCP host can read.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -44,7 +45,7 @@ class Traits:
     substitutability: Substitutability = "provider_local"
 
 
-class Tool(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+class Tool(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=True):
     tool_id: Annotated[str, msgspec.Meta(pattern=TOOL_ID_PATTERN)]
     server: Annotated[str, msgspec.Meta(pattern=SERVICE_NAME_PATTERN)]
     """The name that its server is announced under."""
@@ -67,7 +68,7 @@ class Tool(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     extra: JsonObject = {}
     """The rest of an MCP definition, untouched: annotations, icons and fields yet to come."""
 
-    @property
+    @cached_property
     def service(self) -> str:
         """The name of the service that runs this tool."""
         return f"tool/{self.server}/{self.tool_id}"

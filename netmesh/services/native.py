@@ -41,7 +41,7 @@ class TypedHandler:
         if self.signature.context_name and not protection:
             raise UsageError(f"{function.__name__} takes an OrgCaller, so it needs serve_org")
         self._protection = protection if self.signature.context_name else None
-        self._function = function
+        self._function, self._write = function, self.signature.write
         self._workers = workers
         self._is_async = inspect.iscoroutinefunction(function)
         self._is_async_generator = inspect.isasyncgenfunction(function)
@@ -49,10 +49,10 @@ class TypedHandler:
     async def answer(self, request: bytes) -> bytes:
         arguments = self._arguments(request)
         if self._is_async:
-            return self.signature.write(await self._function(**arguments))
+            return self._write(await self._function(**arguments))
         result = await self._workers.run(partial(self._function, **arguments))
         # A plain decorator hides that the function under it is async.
-        return self.signature.write(await result if inspect.isawaitable(result) else result)
+        return self._write(await result if inspect.isawaitable(result) else result)
 
     async def pour(self, stream: Stream) -> None:
         start = partial(self._function, **self._arguments(await anext(stream, b"")))
@@ -62,7 +62,7 @@ class TypedHandler:
             items if inspect.isasyncgen(items) else _off_the_loop(iter(items), self._workers)
         ) as source:
             async for item in source:
-                await stream.send(self.signature.write(item))
+                await stream.send(self._write(item))
 
     def _arguments(self, request: bytes) -> dict[str, Any]:
         try:

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
 import msgspec
-from pydantic import TypeAdapter, ValidationError
+from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic_core import PydanticSerializationError, from_json, to_json
 
 from netmesh.base.errors import UsageError
@@ -67,7 +67,8 @@ class Tools:
     async def _call(
         self, tool: str, arguments: object, parse: Callable[[bytes], T], timeout: float | None
     ) -> T:
-        _, _, described, peer, _ = self._at_hand(tool) or await self._find(tool, False)
+        capability = self._at_hand(tool) or await self._find(tool, False)
+        described, peer = capability.tool, capability.peer
         request = encode_arguments(arguments)
         if described.streaming:
             raise UsageError(f"{tool} is a stream; use stream()")
@@ -78,14 +79,25 @@ class Tools:
             reply = _value_of(await peer.call(described.service, request, timeout=timeout), tool)
         else:
             raise ContractError(f"this version cannot call {described.compat_tier} tools")
-        return parsed(parse, reply, tool)
+        try:
+            return parse(reply)
+        except ValueError as error:
+            raise _misfit(tool, error) from None
 
 
 def encode_arguments(arguments: object) -> bytes:
     try:
-        return b"{}" if arguments is None else to_json(arguments, by_alias=True)
+        return b"{}" if arguments is None else _writer_of(type(arguments))(arguments, by_alias=True)
     except PydanticSerializationError as error:
         raise UsageError(f"the arguments cannot be written as JSON: {error}") from None
+
+
+def _new_writer(kind: type) -> Callable[..., bytes]:
+    """A model's own serializer is quicker than having `to_json` find it each time."""
+    return kind.__pydantic_serializer__.to_json if issubclass(kind, BaseModel) else to_json
+
+
+_writer_of: Callable[[type], Callable[..., bytes]] = functools.lru_cache(1024)(_new_writer)
 
 
 def _new_parser(kind: Any) -> Callable[[bytes], Any]:
@@ -99,8 +111,12 @@ def parsed(parse: Callable[[bytes], T], reply: bytes, tool: str) -> T:
     try:
         return parse(reply)
     except ValueError as error:
-        reason = faults_of(error) if isinstance(error, ValidationError) else error
-        raise RpcError(Status.INTERNAL, f"the result of {tool} does not fit: {reason}") from None
+        raise _misfit(tool, error) from None
+
+
+def _misfit(tool: str, error: ValueError) -> RpcError:
+    reason = faults_of(error) if isinstance(error, ValidationError) else error
+    return RpcError(Status.INTERNAL, f"the result of {tool} does not fit: {reason}")
 
 
 _read_result = msgspec.json.Decoder(_McpResult).decode
