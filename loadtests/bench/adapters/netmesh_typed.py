@@ -22,7 +22,7 @@ async def serve(job: Job) -> AsyncIterator[str]:
     respond = job.workload.responder()
 
     async def answer(note: Note) -> Note:
-        text = respond(bytes.fromhex(note.text)).hex()
+        text = respond(note.text.encode()).decode()
         return Note(text=text, priority=note.priority + 1, urgent=False)
 
     async with Mesh(bind="127.0.0.1:0", psk=PSK) as mesh:
@@ -36,7 +36,7 @@ async def connect(job: Job, address: str) -> AsyncIterator[Driver]:
         mesh.attach(await mesh.connect(address))
 
         async def ask(request: bytes) -> bytes:
-            note = Note(text=request.hex(), priority=1, urgent=True)
-            return bytes.fromhex((await mesh.call_typed("answer", note, Note)).text)
+            note = Note(text=request.decode(), priority=1, urgent=True)
+            return (await mesh.call_typed("answer", note, Note)).text.encode()
 
         yield awaiting(ask)
