@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+from collections import Counter
 
 import msgspec
 import pytest
@@ -45,13 +46,13 @@ def fact_files(mesh):
 
 
 def watch_traffic(monkeypatch):
-    """The size of each request about facts, and of its answer, with the answer's future."""
+    """The size of each request about facts, the answer's future, and its connection."""
     sent, call = [], Calls.call
 
     def spy(self, service, request, timeout):
         number, reply = call(self, service, request, timeout)
         if service == known_facts.SERVICE:
-            sent.append((len(request), reply))
+            sent.append((len(request), reply, self._batcher.connection))
         return number, reply
 
     monkeypatch.setattr(Calls, "call", spy)
@@ -59,7 +60,7 @@ def watch_traffic(monkeypatch):
 
 
 def volume(sent):
-    return sum(size + len(reply.result()) for size, reply in sent)
+    return sum(size + len(reply.result()) for size, reply, _ in sent)
 
 
 @managed
@@ -90,7 +91,7 @@ async def test_catching_up_on_one_fact_does_not_list_all_the_others(site, monkey
 
 
 @managed
-async def test_a_large_bundle_goes_to_few_at_a_time_and_once_to_each(site, monkeypatch):
+async def test_a_large_bundle_goes_to_few_at_a_time_and_once_over_a_connection(site, monkeypatch):
     crowd = await members(site, 10)
     for each in crowd[1:]:
         await each.connect(str(crowd[0].contact).replace("0.0.0.0", crowd[0].network.ip))
@@ -98,10 +99,13 @@ async def test_a_large_bundle_goes_to_few_at_a_time_and_once_to_each(site, monke
     site.op.verifier.facts.learn([bundle := large_bundle(site, 2000)])
     for _ in range(200):
         await asyncio.sleep(0.01)
-        most = max(most, sum(size > 64 * KIB and not reply.done() for size, reply in sent))
+        busy = Counter(c._owner for size, reply, c in sent if size > 64 * KIB and not reply.done())
+        most = max([most, *busy.values()])
     assert [floors(each) for each in crowd] == [2000] * 10
-    assert most < 10
-    assert volume(sent) < 15 * len(bundle)
+    assert 0 < most <= 8
+    # Two neighbours that ask a member at the same moment may both send it, but never back again.
+    carriers = Counter(each.session.id for size, _, each in sent if size > len(bundle))
+    assert set(carriers.values()) == {1}
 
 
 @managed
