@@ -6,7 +6,7 @@ from typing import ClassVar, NamedTuple, Self
 
 from xxhash import xxh3_64_intdigest
 
-from netmesh.authority.layout import U8, U32, U64, Key, Record
+from netmesh.authority.layout import U8, U32, U64, Key, Record, exceeds
 from netmesh.base.errors import CredentialError, UsageError
 
 
@@ -82,6 +82,6 @@ class ChannelCredential(NamedTuple):
             return "its issuer may not pass the grant on"
         if leaf.rights & ~issuer.rights:
             return "it has rights that the issuer's grant lacks"
-        if leaf.not_before < issuer.not_before or leaf.not_after > issuer.not_after:
+        if exceeds(leaf, issuer):
             return "it is valid at times when the issuer's grant is not"
         return None

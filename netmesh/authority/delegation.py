@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import ClassVar, Self
 
-from netmesh.authority.layout import U8, U32, U64, Key, Record, window_flaw
+from netmesh.authority.layout import U8, U32, U64, Key, Record, exceeds, window_flaw
 from netmesh.base.errors import CredentialError
 from netmesh.base.limits import SUBJECT_REVOKED
 
@@ -66,7 +66,7 @@ class DelegationChain:
                 return "it is passed on by another identity than it was given to"
             if child.depth >= parent.depth:
                 return "it is passed on further than its issuer allowed"
-            if child.not_before < parent.not_before or child.not_after > parent.not_after:
+            if exceeds(child, parent):
                 return "it is valid at times when its parent is not"
         return None
 

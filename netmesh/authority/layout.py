@@ -113,6 +113,11 @@ class Timed(typing.Protocol):
     def not_after(self) -> int: ...
 
 
+def exceeds(child: Timed, parent: Timed) -> bool:
+    """Whether it is valid at some time when its parent is not."""
+    return child.not_before < parent.not_before or child.not_after > parent.not_after
+
+
 def window_flaw(record: Timed, longest: int) -> str | None:
     life = record.not_after - record.not_before
     if life <= 0:

@@ -4,7 +4,7 @@ import re
 from enum import IntFlag
 from typing import Annotated, ClassVar, NamedTuple, Self
 
-from netmesh.authority.layout import U8, U32, U64, Key, Record, window_flaw
+from netmesh.authority.layout import U8, U32, U64, Key, Record, exceeds, window_flaw
 from netmesh.base.errors import CredentialError, UsageError
 
 GLOBAL = 0
@@ -115,7 +115,7 @@ class SubnetCredential(NamedTuple):
             return f"its scope is outside {format_scope(issuer.scope)}, which the issuer has"
         if leaf.rights & ~issuer.max_rights:
             return "it has rights that the issuer's grant lacks"
-        if leaf.not_before < issuer.not_before or leaf.not_after > issuer.not_after:
+        if exceeds(leaf, issuer):
             return "it is valid at times when the issuer's grant is not"
         return None
 

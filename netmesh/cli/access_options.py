@@ -9,6 +9,7 @@ from netmesh.base.errors import UsageError
 from netmesh.cli.options import OptionGroup, flag, option
 
 if TYPE_CHECKING:
+    from netmesh.authority.rules import Callers
     from netmesh.rpc.access import Access
 
 WHO = "an entity_id of `member ls`, an origin hash, org:ID or subnet:AUTHORITY:SCOPE"
@@ -22,9 +23,7 @@ class AccessOptions(OptionGroup):
     ] = False
 
     def check(self, *, has_state: bool) -> None:
-        from netmesh.authority.rules import parse_callers
-
-        callers = [parse_callers(text, "--allow") for text in self.allow or ()]
+        callers = _callers(self.allow, "--allow")
         if not has_state and not all(isinstance(each, int | bytes) for each in callers):
             raise UsageError(
                 "to admit by org or subnet, use --joined: a state directory keeps the revocations"
@@ -34,10 +33,10 @@ class AccessOptions(OptionGroup):
         return parse_access(self.allow, self.allow_members, "--allow")
 
     def report(self) -> dict[str, object]:
-        from netmesh.authority.rules import format_rule, parse_callers
+        from netmesh.authority.rules import format_rule
 
         origins, groups = [], []
-        for each in (parse_callers(text, "--allow") for text in self.allow or ()):
+        for each in _callers(self.allow, "--allow"):
             if isinstance(each, int | bytes):
                 origins.append(ids.origin_hash(each) if isinstance(each, bytes) else each)
             else:
@@ -48,8 +47,13 @@ class AccessOptions(OptionGroup):
 
 
 def parse_access(allow: Sequence[str] | None, members: bool, flag: str) -> "Access":
-    from netmesh.authority.rules import parse_callers
     from netmesh.rpc.access import Access
 
-    allowed = [parse_callers(text, flag) for text in allow or ()]
+    allowed = _callers(allow, flag)
     return Access.PUBLIC if members else Access.allow(*allowed)
+
+
+def _callers(allow: Sequence[str] | None, flag: str) -> "list[Callers]":
+    from netmesh.authority.rules import parse_callers
+
+    return [parse_callers(text, flag) for text in allow or ()]

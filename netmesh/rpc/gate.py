@@ -56,13 +56,13 @@ class Gate:
 
     def serve(self, name: str, handler: Handler, *, access: Access = Access.OWNER) -> None:
         """Answer calls to `name` with `async def handler(request: bytes) -> bytes`."""
-        self._add(name, _Service(handler, access, False, access))
+        self._add(name, handler, access, streams=False)
 
     def serve_stream(
         self, name: str, handler: StreamHandler, *, access: Access = Access.OWNER
     ) -> None:
         """Answer streams to `name` with `async def handler(stream: Stream) -> None`."""
-        self._add(name, _Service(handler, access, True, access))
+        self._add(name, handler, access, streams=True)
 
     def withdraw(self, name: str) -> None:
         """Admit no more calls to a service. Those in progress finish."""
@@ -123,11 +123,13 @@ class Gate:
             Status.DENIED, f"denied: the provider has no service {name!r} that is open to you"
         )
 
-    def _add(self, name: str, service: _Service) -> None:
+    def _add(
+        self, name: str, handler: Callable[[Any], Awaitable[Any]], access: Access, *, streams: bool
+    ) -> None:
         name = checked_name(name)
-        if not isinstance(service.access, Access) or not callable(service.handler):
+        if not isinstance(access, Access) or not callable(handler):
             raise TypeError("a service needs an async function, and an Access for `access`")
         if name in self._services:
             raise UsageError(f"the service {name!r} is already served; withdraw it first")
-        self._services[name] = service._replace(shown_to=service.access.for_discovery)
-        self._policies[service.access] += 1
+        self._services[name] = _Service(handler, access, streams, access.for_discovery)
+        self._policies[access] += 1
