@@ -14,7 +14,7 @@ $(READY): pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt uv
 	$(BIN)/uv pip install --quiet --system-certs --python $(BIN)/python --compile-bytecode \
-		--constraint constraints.txt --editable '.[harness,loadtest]' --group dev
+		--constraint constraints.txt --editable '.[all,harness,loadtest]' --group dev
 	touch $@
 
 TSC := .venv-tools/typescript/.ready

@@ -20,6 +20,7 @@ RUN python3 -m venv /opt/pip && python3 -m venv --without-pip /opt/netmesh/venv 
 FROM dependencies AS application
 COPY README.md LICENSE-* ./
 COPY netmesh netmesh
+COPY genesismesh_mcp genesismesh_mcp
 # harness/ is a test tool, so this wheel has neither it nor its pytest entry point.
 RUN sed -i '/^\[project.entry-points.pytest11]/,/^$/d' pyproject.toml \
     && /opt/pip/bin/pip wheel --no-deps --no-build-isolation --wheel-dir dist . \

@@ -1,0 +1,1 @@
+"""`python -m genesismesh_mcp` runs the Genesis Mesh MCP server."""

@@ -1,0 +1,3 @@
+from netmesh.cli.genesis_mcp import main
+
+main()

@@ -1,0 +1,1 @@
+"""The gateway through which browsers find and call tools."""
