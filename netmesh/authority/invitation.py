@@ -5,7 +5,6 @@ joining and renewing. The door's key does not depend on the PSK, so members find
 after the PSK changes. It lets its holder knock, and no more.
 """
 
-import base64
 import json
 import re
 from typing import ClassVar, NamedTuple, Self
@@ -13,17 +12,16 @@ from typing import ClassVar, NamedTuple, Self
 import msgspec
 
 from netmesh.authority.membership import Membership
+from netmesh.authority.pasted import TextForm
 from netmesh.authority.relations import Relations
-from netmesh.base.errors import CredentialError, UsageError
+from netmesh.base.errors import UsageError
 from netmesh.crypto.identity import Identity, derive_key
 from netmesh.crypto.signed import SignedRecord
 
 TOKEN_PREFIX = "netmesh-join_"
-MAX_TOKEN = 8192
 OPERATOR_ENDPOINT = b"operator"
 
-_QUOTES = "\"'`<>\u2018\u2019\u201c\u201d"
-_INVISIBLE = re.compile(r"[\s\ufeff\u200b\u00ad\\]+")
+_FORM = TextForm(TOKEN_PREFIX, "join token")
 _NAME = re.compile(r"[a-z0-9][a-z0-9._-]{0,62}")
 
 
@@ -71,23 +69,7 @@ class Token(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> Self:
         """Read a token, even one that was quoted or wrapped. No error repeats it."""
-        if len(text) > MAX_TOKEN:
-            raise UsageError(f"this is not a join token: it is over {MAX_TOKEN} characters long")
-        text = _INVISIBLE.sub("", text).strip(_QUOTES)
-        if not text.lower().startswith(TOKEN_PREFIX):
-            found = f"it does not start with {TOKEN_PREFIX}" if text else "it is empty"
-            if TOKEN_PREFIX in text:
-                found = "there is other text before the token; give the token alone"
-            raise UsageError(f"this is not a join token: {found}")
-        encoded = text[len(TOKEN_PREFIX) :].rstrip("=")
-        try:
-            signed = base64.urlsafe_b64decode(encoded + "==")
-            token = cls(*Invitation.verify(signed), signed)
-            if token.text == TOKEN_PREFIX + encoded:  # The decoder skips stray characters.
-                return token
-        except (ValueError, CredentialError):
-            pass
-        raise UsageError("the join token is cut short or altered; copy all of it again")
+        return _FORM.read(text, lambda signed: cls(*Invitation.verify(signed), signed))
 
     @classmethod
     def from_file(cls, data: bytes) -> Self:
@@ -96,7 +78,7 @@ class Token(NamedTuple):
 
     @property
     def text(self) -> str:
-        return TOKEN_PREFIX + base64.urlsafe_b64encode(self.signed).decode().rstrip("=")
+        return _FORM.write(self.signed)
 
     def __repr__(self) -> str:
         return f"Token(offer={self.invitation.offer.hex()})"
