@@ -52,7 +52,7 @@ harness-image: $(READY)
 # JOURNEYS="-k capability" passes arguments to pytest.
 journeys: $(READY) $(TSC) harness-image
 	bash tests/compose/tools.sh \
-		$(BIN)/pytest -n auto -q -m 'containers or install' --junitxml build/journeys.xml $(JOURNEYS)
+		$(BIN)/pytest -n auto -q -m 'containers or install or browser' --junitxml build/journeys.xml $(JOURNEYS)
 
 ORIGINAL := .venv-original/bin/net-mesh
 

@@ -9,7 +9,7 @@ import hmac
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from math import inf
-from typing import Annotated, TypeVar
+from typing import Annotated, Protocol, TypeVar
 
 import msgspec
 
@@ -17,6 +17,7 @@ from netmesh.authority import subnet
 from netmesh.authority.channel import ChannelCredential
 from netmesh.authority.delegation import DelegationChain
 from netmesh.authority.facts import Facts
+from netmesh.authority.guest import Guest
 from netmesh.authority.layout import Timed
 from netmesh.authority.org import (
     Audience,
@@ -29,6 +30,7 @@ from netmesh.authority.org import (
 )
 from netmesh.authority.rules import (
     Delegated,
+    GenesisRole,
     InOrg,
     InSubnet,
     KnownTo,
@@ -36,6 +38,7 @@ from netmesh.authority.rules import (
     Protected,
     Reason,
     Rule,
+    ViaAnchor,
     most_telling,
 )
 from netmesh.authority.subnet import SubnetCredential
@@ -46,6 +49,7 @@ T = TypeVar("T")
 MAX_SHOWN = 64
 """Credentials of each kind."""
 MAX_DELEGATIONS = 8
+MAX_GENESIS_CERTIFICATE = 16384
 _MAX_VERDICTS = 4096
 _Some = Annotated[tuple[bytes, ...], msgspec.Meta(max_length=MAX_SHOWN)]
 
@@ -62,6 +66,9 @@ class Proof(msgspec.Struct, frozen=True, omit_defaults=True):
     subnets: _Some = ()
     channels: _Some = ()
     delegations: Annotated[tuple[bytes, ...], msgspec.Meta(max_length=MAX_DELEGATIONS)] = ()
+    genesis: Annotated[bytes, msgspec.Meta(max_length=MAX_GENESIS_CERTIFICATE)] = b""
+    guest: Guest | None = None
+    """From now on the connection is this guest's, and nothing else that was shown counts."""
 
     def __repr__(self) -> str:
         return "Proof(...)"
@@ -69,6 +76,17 @@ class Proof(msgspec.Struct, frozen=True, omit_defaults=True):
 
 def audience_proof(audience: Audience, caller: bytes, provider: bytes) -> bytes:
     return hmac.digest(audience.key, b"netmesh audience proof v1" + caller + provider, "sha256")
+
+
+class GenesisJudge(Protocol):
+    """Judges the certificates of one Genesis authority by the newest list that it was given."""
+
+    def objection(
+        self, certificate: bytes, entity_id: bytes, role: str, now: float
+    ) -> Reason | None: ...
+
+    def next_change(self, certificate: bytes, now: float) -> float:
+        """The first time after `now` at which time alone may change an answer, or infinity."""
 
 
 @dataclass
@@ -84,6 +102,7 @@ class Trust:
     freshness: dict[bytes, int] = field(default_factory=dict)
     """For some orgs, the greatest age of the newest bundle at which their members still pass."""
     delegation_floors: dict[bytes, int] = field(default_factory=dict)
+    genesis: GenesisJudge | None = None
 
     def changed(self) -> None:
         self.facts.revision += 1
@@ -100,6 +119,7 @@ class Bearer:
         self.subnets = self._own(SubnetCredential.decode, proof.subnets)
         self.channels = self._own(ChannelCredential.decode, proof.channels)
         self.delegations = self._own(DelegationChain.decode, proof.delegations)
+        self.genesis = proof.genesis
         self._audience_proof = proof.audience_proof
         self._commitments = set(map(commitment, proof.audience_keys))
         self._verdicts: dict[Rule, Reason | None] = {}
@@ -138,9 +158,13 @@ class Bearer:
         windows += [(each.leaf, 0) for each in self.subnets]
         windows += [(each.leaf, 0) for each in self.channels]
         windows += [(each.leaf, 0) for each in self.delegations]
-        times = [t for each, s in windows for t in (each.not_before - s, each.not_after + s)]
+        times: list[float] = [
+            t for each, s in windows for t in (each.not_before - s, each.not_after + s)
+        ]
         if self.certificate:
-            return min(t for t in (*times, self._fresh_until(self.certificate.org), inf) if t > now)
+            times.append(self._fresh_until(self.certificate.org))
+        if self.genesis and trust.genesis:
+            times.append(trust.genesis.next_change(self.genesis, now))
         return min((t for t in times if t > now), default=inf)
 
     def _own(self, decode: Callable[[bytes], T], shown: Iterable[bytes]) -> list[T]:
@@ -173,6 +197,12 @@ class Bearer:
                 return self._any(_channel(each, rule, now) for each in self.channels)
             case Delegated():
                 return self._any(self._delegation(each, rule, now) for each in self.delegations)
+            case GenesisRole():
+                if not (self.genesis and (judge := self._trust.genesis)):
+                    return Reason.NO_PROOF
+                return judge.objection(self.genesis, self.entity_id, rule.role, now)
+            case ViaAnchor():
+                return Reason.NO_PROOF
 
     def _any(self, verdicts: Iterable[Reason | None]) -> Reason | None:
         """None if one passes, or else the reason of the one that came nearest."""

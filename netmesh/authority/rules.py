@@ -51,14 +51,28 @@ class Delegated(_Rule, frozen=True):
     root: bytes
 
 
-Rule = InOrg | Protected | KnownTo | InSubnet | OnChannel | Delegated
+class ViaAnchor(_Rule, frozen=True):
+    """A guest that this anchor vouches for. It is the only rule that a guest can meet."""
+
+    anchor: bytes
 
 
-Callers = int | bytes | InOrg | InSubnet
+class GenesisRole(_Rule, frozen=True):
+    """Certified in a role by the Genesis authority at which the provider is enrolled."""
+
+    role: str
+
+
+Rule = InOrg | Protected | KnownTo | InSubnet | OnChannel | Delegated | ViaAnchor | GenesisRole
+
+Group = InOrg | InSubnet | ViaAnchor | GenesisRole
+"""The rules that a user can write."""
+Callers = int | bytes | Group
+GROUP_FORMS = "org:ID, subnet:AUTHORITY:SCOPE, anchor:ID or genesis:ROLE"
 
 
 def parse_callers(text: str, what: str) -> Callers:
-    """An entity id, an origin hash, `org:ID`, or `subnet:AUTHORITY` with an optional `:SCOPE`."""
+    """An entity id, an origin hash, or one of GROUP_FORMS, whose `:SCOPE` is optional."""
     match [part.strip() for part in text.lower().split(":")]:
         case [_]:
             return ids.parse_principal(text, what)
@@ -67,19 +81,29 @@ def parse_callers(text: str, what: str) -> Callers:
         case ["subnet", authority, *scope]:
             root = ids.parse_hex(authority, f"in {what}, the AUTHORITY of `subnet:AUTHORITY:SCOPE`")
             return InSubnet(root, parse_scope(":".join(scope) if scope else "global"))
-    raise UsageError(f"{what} must be an entity id, `org:ID` or `subnet:AUTHORITY:SCOPE`")
+        case ["anchor", anchor]:
+            return ViaAnchor(ids.parse_hex(anchor, f"the anchor's entity id in {what}"))
+        case ["genesis", first, *_] if first:
+            role = text.partition(":")[2].strip()  # Genesis tells roles apart by case.
+            return GenesisRole("role:" + (role.partition(":")[2] if first == "role" else role))
+    raise UsageError(f"{what} must be an entity id, {GROUP_FORMS}")
 
 
-def format_rule(rule: InOrg | InSubnet) -> str:
-    if isinstance(rule, InOrg):
-        return f"org:{rule.org.hex()}"
-    return f"subnet:{rule.authority.hex()}:{format_scope(rule.scope)}"
+def format_rule(rule: Group) -> str:
+    match rule:
+        case InOrg():
+            return f"org:{rule.org.hex()}"
+        case InSubnet():
+            return f"subnet:{rule.authority.hex()}:{format_scope(rule.scope)}"
+        case ViaAnchor():
+            return f"anchor:{rule.anchor.hex()}"
+        case GenesisRole():
+            return f"genesis:{rule.role}"
 
 
-def root_of(rule: Rule) -> bytes:
-    """The key whose signature the rule rests on."""
-    root: bytes = msgspec.structs.astuple(rule)[0]
-    return root
+def root_of(rule: Rule) -> bytes | None:
+    """The key whose signature the rule rests on, if the rule names one."""
+    return None if isinstance(rule, GenesisRole) else msgspec.structs.astuple(rule)[0]
 
 
 class Reason(StrEnum):

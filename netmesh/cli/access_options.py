@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from netmesh.authority.rules import Callers
     from netmesh.rpc.access import Access
 
-WHO = "an entity_id of `member ls`, an origin hash, org:ID or subnet:AUTHORITY:SCOPE"
+WHO = "an entity_id of `member ls`, an origin hash, org:ID, subnet:AUTHORITY:SCOPE or genesis:ROLE"
 
 
 @dataclass(frozen=True)
@@ -21,22 +21,33 @@ class AccessOptions(OptionGroup):
     allow_members: Annotated[
         bool, flag("--allow-members", "Admit every current member of the mesh.")
     ] = False
+    allow_anchor: Annotated[
+        list[str] | None,
+        option("--allow-anchor", "ID", "Admit the browsers that this anchor vouches for."),
+    ] = None
 
     def check(self, *, has_state: bool) -> None:
-        callers = _callers(self.allow, "--allow")
-        if not has_state and not all(isinstance(each, int | bytes) for each in callers):
+        from netmesh.authority.rules import ViaAnchor
+
+        if not has_state and not all(isinstance(e, int | bytes | ViaAnchor) for e in self._named):
             raise UsageError(
-                "to admit by org or subnet, use --joined: a state directory keeps the revocations"
+                "to admit by org, subnet or Genesis role, use --joined: a state directory keeps "
+                "the revocations"
             )
 
     def access(self) -> "Access":
-        return parse_access(self.allow, self.allow_members, "--allow")
+        return _access(self._named, self.allow_members)
+
+    @property
+    def _named(self) -> "list[Callers]":
+        anchors = [f"anchor:{each}" for each in self.allow_anchor or ()]
+        return _callers(self.allow, "--allow") + _callers(anchors, "--allow-anchor")
 
     def report(self) -> dict[str, object]:
         from netmesh.authority.rules import format_rule
 
         origins, groups = [], []
-        for each in _callers(self.allow, "--allow"):
+        for each in self._named:
             if isinstance(each, int | bytes):
                 origins.append(ids.origin_hash(each) if isinstance(each, bytes) else each)
             else:
@@ -47,10 +58,13 @@ class AccessOptions(OptionGroup):
 
 
 def parse_access(allow: Sequence[str] | None, members: bool, flag: str) -> "Access":
+    return _access(_callers(allow, flag), members)
+
+
+def _access(named: "list[Callers]", members: bool) -> "Access":
     from netmesh.rpc.access import Access
 
-    allowed = _callers(allow, flag)
-    return Access.PUBLIC if members else Access.allow(*allowed)
+    return Access.allow(*named) | (Access.PUBLIC if members else Access.OWNER)
 
 
 def _callers(allow: Sequence[str] | None, flag: str) -> "list[Callers]":

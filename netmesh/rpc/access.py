@@ -8,8 +8,17 @@ from typing import ClassVar, Protocol, Self
 import msgspec
 
 from netmesh.authority.bearer import Bearer
+from netmesh.authority.guest import Guest
 from netmesh.authority.membership import Certificate
-from netmesh.authority.rules import Callers, InOrg, InSubnet, Protected, Reason, Rule, parse_callers
+from netmesh.authority.rules import (
+    Callers,
+    Group,
+    Protected,
+    Reason,
+    Rule,
+    ViaAnchor,
+    parse_callers,
+)
 from netmesh.base import ids
 from netmesh.base.address import HostPort
 from netmesh.base.changes import Changes
@@ -33,6 +42,10 @@ class Reach(Protocol):
 
 class Caller:
     """The identity that the handshake proved. There is one Caller for each connection."""
+
+    guest: Guest | None = None
+    """Set if the caller is no member, but a guest for whom `anchor` vouches."""
+    anchor: bytes | None = None
 
     def __init__(self, entity_id: bytes, reach: Reach, wall_clock: Callable[[], float]) -> None:
         self.entity_id = entity_id
@@ -82,6 +95,26 @@ class Caller:
         return f"Caller(node_id={ids.format_id(self.node_id)}, address={self.address})"
 
 
+class GuestCaller(Caller):
+    """Takes the place of an anchor on one of its connections, with none of the anchor's rights."""
+
+    guest: Guest
+
+    def __init__(self, guest: Guest, anchor: Caller) -> None:
+        super().__init__(guest.entity_id(anchor.entity_id), anchor._reach, anchor._wall_clock)
+        self.guest, self.anchor = guest, anchor.entity_id
+
+    @property
+    def name(self) -> str:
+        """What the anchor calls it, marked so that it cannot be read as a device's name."""
+        return f"guest:{self.guest.name}"
+
+    def objection(self, rule: Rule) -> Reason | None:
+        if not isinstance(rule, ViaAnchor):
+            return Reason.NO_PROOF
+        return None if rule.anchor == self.anchor else Reason.SIGNER
+
+
 @dataclass(frozen=True)
 class Access:
     """Who may call a service, besides the identity that serves it."""
@@ -103,8 +136,8 @@ class Access:
     def allow(cls, *callers: Callers | str) -> Self:
         """These callers, each an entity id or an origin hash, or any text that `--allow` takes."""
         parsed = [parse_callers(c, "a caller") if isinstance(c, str) else c for c in callers]
-        rules = frozenset(each for each in parsed if isinstance(each, InOrg | InSubnet))
-        named = frozenset(each for each in parsed if not isinstance(each, InOrg | InSubnet))
+        rules = frozenset(each for each in parsed if isinstance(each, Group))
+        named = frozenset(each for each in parsed if not isinstance(each, Group))
         for name in named:
             if not (len(name) == ids.KEY_SIZE if isinstance(name, bytes) else 0 <= name < 2**64):
                 raise UsageError("a caller must be a 32-byte entity id or a 64-bit origin hash")
@@ -120,10 +153,23 @@ class Access:
         """Those attached to a scope, to a part of it, or to one that covers it."""
         return cls.allow(f"subnet:{_hex(authority)}:{scope}")
 
+    @classmethod
+    def anchor(cls, anchor: bytes | str) -> Self:
+        """The browsers that an anchor, named by its entity id, vouches for."""
+        return cls.allow(f"anchor:{_hex(anchor)}")
+
+    @classmethod
+    def genesis(cls, role: str) -> Self:
+        """The nodes that this node's Genesis authority has certified in a role."""
+        return cls.allow(f"genesis:{role}")
+
     def __or__(self, other: "Access") -> "Access":
         """Whoever either admits."""
+        if self.public or other.public:  # Every member passes, so only guests need a rule.
+            rules = self.rules | other.rules
+            return Access(True, rules=frozenset(r for r in rules if isinstance(r, ViaAnchor)))
         return Access(
-            self.public or other.public,
+            False,
             self.allowed | other.allowed,
             self.rules | other.rules,
             self.owner or other.owner,
@@ -138,13 +184,20 @@ class Access:
         )
         return replace(self, rules=frozenset(rules))
 
+    @property
+    def for_directory(self) -> "Access":
+        """A directory never meets a guest, so it shows what is for guests to their anchor."""
+        anchors = {rule.anchor for rule in self.rules if isinstance(rule, ViaAnchor)}
+        rules = self.rules - set(map(ViaAnchor, anchors))
+        return replace(self, allowed=self.allowed | anchors, rules=rules)
+
     def admits(self, caller: Caller, owner: bytes) -> bool:
-        if self.public:
+        if self.public and caller.guest is None:
             return True
         for rule in self.rules:
             if caller.objection(rule) is None:
                 return True
-        return (
+        return caller.guest is None and (
             (caller.entity_id == owner and self.owner)
             or caller.entity_id in self.allowed
             or caller.origin_hash in self.allowed

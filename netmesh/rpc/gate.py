@@ -92,7 +92,8 @@ class Gate:
     def denial(self, name: str, caller: Caller, access: Access | None) -> Refused:
         """The caller is told no more than this. The reason goes to the log and the metrics."""
         refusal = Refused(Status.ADMISSION_DENIED, "denied")
-        if access is None and name.startswith("netmesh."):  # Consumers ask every node for these.
+        # Consumers and anchors ask every node for these.
+        if (access is None or caller.guest) and name.startswith("netmesh."):
             return refusal
         rules = access.rules if access else self.rules()
         reason = most_telling([Reason.NO_PROOF, *filter(None, map(caller.objection, rules))])

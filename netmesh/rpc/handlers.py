@@ -59,10 +59,14 @@ class Handlers:
         self._clock = driver.clock
         self._tallies = meters.served if meters else None
         self._acks = batcher.connection.acks
-        self._caller = caller
         self._context = context.copy()
-        self._context.run(CALLER.set, caller)
         self._deadlines = Deadlines(driver, self._expire)
+        self.set_caller(caller)
+
+    def set_caller(self, caller: Caller) -> None:
+        """Of the calls that arrive from now on."""
+        self._caller = caller
+        self._context.run(CALLER.set, caller)
 
     @property
     def calls_running(self) -> int:

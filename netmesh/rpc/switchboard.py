@@ -5,11 +5,12 @@ import contextvars
 from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any
 
+from netmesh.authority.guest import Guest
 from netmesh.base.address import HostPort
 from netmesh.base.tasks import stop_tasks
 from netmesh.protocol.connection import Connection
 from netmesh.protocol.handshake import Credentials
-from netmesh.rpc.access import Caller
+from netmesh.rpc.access import Caller, GuestCaller
 from netmesh.rpc.errors import RpcError
 from netmesh.rpc.gate import Gate
 from netmesh.rpc.link import Link
@@ -56,6 +57,13 @@ class Switchboard:
 
     def link_of(self, caller: Caller) -> Link | None:
         return self._links_of.get(caller)
+
+    def hand_to_guest(self, link: Link, guest: Guest) -> None:
+        """For good: what a guest may call does not include the way back."""
+        del self._links_of[link.caller]
+        link.caller, link.is_member = GuestCaller(guest, link.caller), False
+        link.handlers.set_caller(link.caller)
+        self._links_of[link.caller] = link
 
     def add_realm(self, credentials: Credentials, gate: Gate) -> None:
         """Answer handshakes under these credentials too. Such peers meet this gate and no other."""

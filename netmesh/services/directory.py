@@ -257,6 +257,6 @@ def _rows(caller: Caller, endpoint: bytes, item: bytes) -> dict[bytes, _Row]:
             rules = msgspec.convert(listed.rules, frozenset[Rule])
         except msgspec.ValidationError as error:
             raise RpcError(Status.BAD_REQUEST, f"a rule is malformed: {error}") from None
-        access = Access(listed.public, frozenset(listed.allowed), rules)
+        access = Access(listed.public, frozenset(listed.allowed), rules).for_directory
         rows[announcement.key(signer)] = _Row(entry, signer, access)
     return rows

@@ -13,12 +13,13 @@ from math import inf
 import msgspec
 
 from netmesh.authority.bearer import MAX_DELEGATIONS, MAX_SHOWN, Bearer, Proof, Trust
+from netmesh.authority.guest import Guest
 from netmesh.authority.rules import KnownTo, Reason, Rule, root_of
 from netmesh.base import files
 from netmesh.base.changes import Changes, wait_for_event
 from netmesh.base.errors import NetMeshError, UsageError
 from netmesh.base.limits import KIB
-from netmesh.rpc.access import Access
+from netmesh.rpc.access import Access, Caller
 from netmesh.rpc.context import current_caller
 from netmesh.rpc.errors import Refused, RpcError
 from netmesh.rpc.link import Link
@@ -58,6 +59,7 @@ class Verifier:
         """Further orgs and subnet authorities whose facts must always find room."""
         self.now = switchboard.driver.network.wall_clock
         self._switchboard = switchboard
+        self._genesis = b""
         self._fetched_roots: set[bytes] = set()
         self._stamp: object = None
         self._listed: object = None
@@ -123,6 +125,7 @@ class Verifier:
             subnets=active("subnet"),
             channels=active("channel"),
             delegations=tuple(self._delegations[-MAX_DELEGATIONS:]),
+            genesis=self._genesis,
         )
         if proof != self.proof:
             self.proof, self.own = proof, Bearer(trust, trust.entity_id, proof)
@@ -131,6 +134,20 @@ class Verifier:
                     self.show_again(link, self.show_own)
         trust.changed()
         self.review()
+
+    def hold_genesis(self, certificate: bytes) -> None:
+        """Show this Genesis certificate too, in place of any earlier one."""
+        self._genesis = certificate
+        self.hold(self.wallet)
+
+    def vouching(self, guest: Guest) -> Introduce:
+        """For a Peer whose every call is the guest's, and has none of this node's rights."""
+
+        async def introduce(link: Link) -> None:
+            link.is_member = False
+            await link.insist(SERVICE, msgspec.msgpack.encode(Proof(guest=guest)))
+
+        return introduce
 
     def objection(self, rule: Rule) -> Reason | None:
         """Why this node itself does not meet a rule."""
@@ -186,7 +203,9 @@ class Verifier:
 
     async def _answer(self, request: bytes) -> bytes:
         caller, trust, now = current_caller(), self.trust, self.now()
-        bearer = Bearer(trust, caller.entity_id, _decode(request))
+        if (proof := _decode(request)).guest:
+            return self._seat_guest(caller, proof.guest)
+        bearer = Bearer(trust, caller.entity_id, proof)
         org = trust.certificate and trust.certificate.org
         grantees = {each.grantee for each in bearer.grants if each.org == org}
         self.roots |= grantees
@@ -200,6 +219,13 @@ class Verifier:
         # A stranger is not told which org this node belongs to.
         has_dealings = org and (grantees or not bearer.objection(KnownTo(org), now))
         return msgspec.msgpack.encode(Proof(self.proof.certificate if has_dealings else b""))
+
+    def _seat_guest(self, anchor: Caller, guest: Guest) -> bytes:
+        link = self._switchboard.link_of(anchor)
+        if link is None or anchor.bearer:  # Its calls in progress would outlive their judging.
+            raise Refused(Status.BAD_REQUEST, "a guest needs a connection of its own")
+        self._switchboard.hand_to_guest(link, guest)
+        return b""
 
     async def _fetch_for(self, bearer: Bearer) -> None:
         """The roots of its credentials may have been strangers when their facts came by."""
