@@ -1,0 +1,85 @@
+"""An authority's state directory. It never holds the root key or an operator's private key."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from netmesh.base import files
+from netmesh.base.errors import UsageError
+from netmesh.base.limits import MIB
+from netmesh.store.documents import FORMAT_VERSION, Document, check_version
+
+Name = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9._-]{0,63}\Z")]
+Tier = Literal["read", "standard", "privileged"]
+
+
+class Operator(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    tier: Tier
+    public_key: str
+
+
+class Manifest(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    key_id: Name
+    operators: dict[Name, Operator]
+    has_database: bool = False
+    """Set once first boot has made the database. From then on, an empty one is a lost one."""
+    version: int = FORMAT_VERSION
+
+
+@dataclass(frozen=True)
+class State:
+    path: Path
+
+    @property
+    def manifest(self) -> Path:
+        return self.path / "authority.json"
+
+    @property
+    def genesis(self) -> Path:
+        return self.path / "genesis.json"
+
+    @property
+    def key(self) -> Path:
+        return self.path / "authority.key"
+
+    @property
+    def tls(self) -> Path:
+        """The certificate made at first boot, with its key."""
+        return self.path / "tls.pem"
+
+    @property
+    def ca(self) -> Path:
+        return self.path / "ca.pem"
+
+    @property
+    def sqlite(self) -> Path:
+        return self.path / "authority.db"
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """All but the database. The manifest comes last, since it says that the rest is there."""
+        return self.genesis, self.key, self.tls, self.ca, self.manifest
+
+    def read(self) -> Manifest:
+        if not self.manifest.exists():
+            raise UsageError(f"{self.path} holds no authority; check --state-dir")
+        text = read_text(self.manifest)
+        try:
+            check_version(msgspec.json.decode(text, type=dict))
+            return msgspec.json.decode(text, type=Manifest)
+        except (msgspec.DecodeError, UsageError) as error:
+            raise UsageError(f"{self.manifest}: {error}") from None
+
+    def write(self, manifest: Manifest) -> None:
+        files.write(self.manifest, pretty(manifest))
+
+
+def read_text(path: Path) -> str:
+    with files.open_regular(path) as file:
+        return Document(path, files.read_bounded(file, path, MIB), UsageError).text
+
+
+def pretty(value: object) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(value)) + b"\n"
