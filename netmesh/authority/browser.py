@@ -62,14 +62,24 @@ class BrowserRights(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     publish: tuple[str, ...] = ()
 
     @classmethod
-    def parse(
-        cls, capabilities: Iterable[str], subscribe: Iterable[str] = (), publish: Iterable[str] = ()
-    ) -> Self:
-        return cls(
-            tuple(dict.fromkeys(map(_capability_pattern, capabilities))),
-            tuple(dict.fromkeys(map(_channel_pattern, subscribe))),
-            tuple(dict.fromkeys(map(_channel_pattern, publish))),
-        )
+    def parse(cls, grants: Iterable[str]) -> Self:
+        """Each is `PROVIDER/TOOL`, `subscribe:CHANNEL` or `publish:CHANNEL`."""
+        lists: dict[str, list[str]] = {"capabilities": [], "subscribe": [], "publish": []}
+        for grant in grants:
+            match grant.strip().lower().partition(":"):
+                case ("subscribe" | "publish") as right, ":", channel:
+                    lists[right].append(_channel_pattern(channel))
+                case _:
+                    lists["capabilities"].append(_capability_pattern(grant))
+        return cls(**{right: tuple(dict.fromkeys(names)) for right, names in lists.items()})
+
+    @property
+    def grants(self) -> list[str]:
+        return [
+            *self.capabilities,
+            *(f"subscribe:{name}" for name in self.subscribe),
+            *(f"publish:{name}" for name in self.publish),
+        ]
 
     def may_call(self, tool: ToolKey) -> bool:
         return _covers(self.capabilities, tool.path, tool.short_id, tool.cap_id)

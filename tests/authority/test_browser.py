@@ -85,7 +85,7 @@ def test_it_may_call_only_what_it_names(patterns, allowed):
 
 
 def test_channel_rights_are_apart_from_each_other_and_from_calls():
-    rights = BrowserRights.parse(["*"], ["news/*"], ["chat"])
+    rights = BrowserRights.parse(["*", "subscribe:news/*", "publish:chat"])
     names = ["news/a", "newsroom", "chat"]
     assert [*map(rights.may_subscribe, names)] == [True, False, False]
     assert [*map(rights.may_publish, names)] == [False, False, True]
