@@ -97,6 +97,10 @@ class UpOptions(OptionGroup):
     services: Annotated[
         str | None, option("--services", "FILE", "Publish the servers of this mcpServers JSON.")
     ] = None
+    aggregators: Annotated[
+        str | None,
+        option("--aggregators", "FILE", "Host the aggregator groups and templates of this TOML."),
+    ] = None
     store_allow: Annotated[
         list[str] | None,
         option("--store-allow", "ORIGIN", "Let this entity_id receive from the node's store."),
@@ -124,6 +128,7 @@ class NodePlan:
     token: Path | None
     name: str | None
     services: Path | None
+    aggregators: Path | None
     metrics: HostPort | None
     store: Path
     store_access: "Access"
@@ -174,6 +179,7 @@ def plan_node(
         _token_file(options.join_from),
         None if name is None else parse_member_name(name),
         optional_path(options.services),
+        optional_path(options.aggregators),
         metrics.address(),
         node_store(state.path),
         parse_access(options.store_allow, options.store_allow_members, "--store-allow"),

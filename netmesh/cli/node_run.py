@@ -15,6 +15,7 @@ from netmesh.base.errors import ConnectError, NetMeshError
 from netmesh.cli.node_plan import NodePlan
 from netmesh.cli.node_start import be_own_directory, join_unattended, make_node
 from netmesh.cli.node_store import own_store
+from netmesh.cli.node_watch import Watching
 from netmesh.cli.output import Output
 from netmesh.node import status
 from netmesh.node.authority_desk import AuthorityDesk
@@ -27,6 +28,7 @@ from netmesh.node.draining import calls_running, drain
 from netmesh.node.link_desk import LinkDesk, Observation
 from netmesh.node.managed import ManagedMesh
 from netmesh.node.mesh import Mesh
+from netmesh.node.operations import Operations
 from netmesh.node.operator import Operator
 from netmesh.node.status import Report
 
@@ -47,6 +49,7 @@ class NodeRun:
             from netmesh.mcp.services_file import load_services
 
             self._servers = load_services(plan.services)
+        self._watching = Watching(plan)
         self._psk = plan.psk.read() if plan.psk else None
         self._incarnation = os.urandom(16).hex()
         self._started_at = int(time.time())
@@ -111,6 +114,9 @@ class NodeRun:
         self._operations |= AuthorityDesk(mesh).operations
         store = own_store(mesh, self._plan.store, self._plan.store_access)
         self._operations["serve_store"] = await parts.enter_async_context(store)
+        operations = Operations(mesh)
+        self._operations["operate"] = operations.operate
+        await parts.enter_async_context(self._watching.serving(mesh, operations))
         if self._plan.port_mapping:
             from netmesh.node.port_mapping import mapped_ports
 
@@ -140,6 +146,7 @@ class NodeRun:
 
     def _event(self, event: object) -> None:
         """Scripts wait for the first line, so `ready` is always that."""
+        self._watching.note(event)
         if self._state == "starting":
             self._early_events.append(event)
         else:

@@ -17,7 +17,7 @@ from netmesh.cli.plan import NO_SIGNER, Plan, Signer, common_report
 from netmesh.cli.service_options import StateOptions
 from netmesh.node.control import NodeControl
 
-_NOTICE = "Starts a temporary supervisor for this command; does not inspect a running node."
+NOTICE = "Starts a temporary supervisor for this command; does not inspect a running node."
 
 
 @dataclass(frozen=True)
@@ -90,5 +90,5 @@ def _temporary(
     if options.inspect_target:
         details = {"supervisor_node_id": node}
         return _ReadPlan("temporary_supervisor", details, {"mode": "flag"}, signer)
-    notice(_NOTICE)
+    notice(NOTICE)
     return empty(node)

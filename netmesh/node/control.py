@@ -16,7 +16,8 @@ from pathlib import Path
 from typing import Any
 
 from netmesh.base import files
-from netmesh.base.errors import ConnectError, DeadlineError, ExitCode, NetMeshError
+from netmesh.base.answers import result_of
+from netmesh.base.errors import ConnectError, DeadlineError, NetMeshError
 
 VERSION = 1
 PATIENCE = 10.0
@@ -87,12 +88,7 @@ class NodeControl:
             line = b""
         if not line.endswith(b"\n"):
             raise NotRunning(f"the node on {self.directory} stopped before it answered")
-        answer = json.loads(line)
-        if "error" in answer:
-            refusal = NetMeshError(answer["error"])
-            refusal.exit_code = ExitCode(answer["code"])
-            raise refusal
-        return answer["result"]
+        return result_of(json.loads(line))
 
     def stop(self, wait: float) -> str | None:
         """Drain and stop the node within `wait` seconds. Return its incarnation, if one ran."""

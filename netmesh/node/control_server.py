@@ -11,9 +11,11 @@ from typing import Any
 import msgspec
 
 from netmesh.base import files
-from netmesh.base.errors import ExitCode, NetMeshError, SdkError
+from netmesh.base.answers import answer_of
+from netmesh.base.errors import SdkError
 from netmesh.base.listener import listen
 from netmesh.node.control import VERSION, NodeControl
+from netmesh.services.operations.exchange import MAX_REQUEST
 
 Operation = Callable[..., Awaitable[object]]
 
@@ -41,7 +43,9 @@ async def serve_control(
             except OSError as error:
                 raise OSError(error.errno, error.strerror, str(path)) from None
             path.chmod(files.PRIVATE)  # Nobody can connect until it listens.
-            async with listen(listener, partial(_attend, find), most=_MAX_CLIENTS):
+            async with listen(
+                listener, partial(_attend, find), most=_MAX_CLIENTS, limit=MAX_REQUEST
+            ):
                 yield
     finally:
         path.unlink(missing_ok=True)
@@ -50,15 +54,12 @@ async def serve_control(
 async def _attend(
     find: Callable[[str], Operation], reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
-    line = await reader.readuntil(b"\n")
-    try:
+    async def work() -> object:
         request = _decode(line)
-        answer = {"result": await find(request.operation)(**request.arguments)}
-    except NetMeshError as error:
-        answer = {"error": str(error), "code": error.exit_code}
-    except OSError as error:
-        answer = {"error": f"{error.filename}: {error.strerror}", "code": ExitCode.GENERIC}
-    writer.write(json.dumps(answer).encode() + b"\n")
+        return await find(request.operation)(**request.arguments)
+
+    line = await reader.readuntil(b"\n")
+    writer.write(json.dumps(await answer_of(work())).encode() + b"\n")
     await reader.read(1)  # The client hangs up once it has read it all.
 
 
