@@ -1,9 +1,11 @@
 """Diagnostics: one line on stderr for each record, with no control characters."""
 
+import contextlib
 import logging
 import os
 import sys
 import time
+from collections.abc import Iterator
 
 from netmesh.base.errors import UsageError
 from netmesh.base.text import printable
@@ -66,6 +68,32 @@ def configure(*, quiet: bool, verbose: int, as_json: bool) -> None:
     levels = {"netmesh": level} | parse_filter(os.environ.get("NET_MESH_LOG", ""))
     for name, level in levels.items():
         logging.getLogger(name).setLevel(level)
+
+
+@contextlib.contextmanager
+def copied_to(copy: logging.Handler) -> Iterator[None]:
+    """Give a handler the log from `info` up, or from lower if asked. Stderr shows what it did."""
+    root = logging.getLogger()
+    names = [n for n in list(root.manager.loggerDict) if n.partition(".")[0] == "netmesh"]
+    loggers = {logging.getLogger(name) for name in ("netmesh", *names)} - {_SERVER}
+    levels = {each.name: each.level for each in loggers if each.level}
+
+    def was_shown(record: logging.LogRecord) -> bool:
+        name = record.name
+        while name and name not in levels and name != _SERVER.name:
+            name = name.rpartition(".")[0]
+        return record.levelname == "notice" or record.levelno >= levels.get(name, 0)
+
+    with contextlib.ExitStack() as undo:
+        for handler in root.handlers:
+            handler.addFilter(was_shown)
+            undo.callback(handler.removeFilter, was_shown)
+        for name, level in levels.items():
+            logging.getLogger(name).setLevel(min(level, logging.INFO))
+            undo.callback(logging.getLogger(name).setLevel, level)
+        root.addHandler(copy)
+        undo.callback(root.removeHandler, copy)
+        yield
 
 
 def failure_line(text: str) -> str:

@@ -28,6 +28,7 @@ from netmesh.services.names import Bindings
 from netmesh.services.removals import RemovalGossip
 from netmesh.services.roster import Provider
 from netmesh.services.verifier import Verifier
+from netmesh.services.vitals import VitalsService
 from netmesh.transport.contact import Contact
 from netmesh.transport.network import Network
 from netmesh.transport.udp import UdpNetwork
@@ -113,6 +114,7 @@ class Node:
             self.removals = RemovalGossip(board, self.admission, self._keep_removals)
             self.verifier = Verifier(board, self.identity.entity_id, self._chains)
             self.attestor = Attestor(board, self.verifier, self.identity)
+            self.vitals = VitalsService(board)
             if self.metrics_address and meters:
                 await self._serve_metrics(self.metrics_address, meters, cleanup)
             await self._start(services)

@@ -39,10 +39,10 @@ class Child(Wire):
         self._life = asyncio.create_task(self._live(stdin, stdout))
 
     @classmethod
-    async def start(cls, command: Command, on_notification: OnNotification) -> Self:
+    async def start(cls, command: Command, name: str, on_notification: OnNotification) -> Self:
         its_stdin, stdin = os.pipe()
         stdout, its_stdout = os.pipe()
-        server_log = ServerLog()
+        server_log = ServerLog(name, command)
         try:
             family = await spawn(command, its_stdin, its_stdout, server_log.stderr)
         except BaseException:

@@ -6,6 +6,7 @@ import functools
 import itertools
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -25,6 +26,7 @@ Twice this, and the half second for which a node waits on its last replies, fit 
 """
 _SHORTEST_SECRET = 6
 """Hiding a value such as `1` or `true` would only garble a message."""
+_SECRET_FLAG = re.compile(r"--?[\w-]*(token|key|secret|passw|auth|credential)[\w-]*", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,17 @@ class Command:
     filled_in: tuple[str, ...] = field(default=(), repr=False)
     """What references put into `argv` and `env`."""
 
+    @property
+    def secrets(self) -> list[str]:
+        """Its variables' values, and the arguments that follow a flag such as `--api-key`."""
+        spaced = (value for flag, value in itertools.pairwise(self.argv) if _SECRET_FLAG.fullmatch(flag))
+        parted = (word.partition("=") for word in self.argv)
+        joined = (value for flag, _, value in parted if _SECRET_FLAG.fullmatch(flag))
+        return [*self.env.values(), *self.filled_in, *spaced, *joined]
+
     def redact(self, text: str) -> str:
         """Hide the secrets in an error of the server's, which may quote a bad key."""
-        return hide([*self.env.values(), *self.filled_in], text)
+        return hide(self.secrets, text)
 
 
 def hide(secrets: Iterable[str], text: str) -> str:

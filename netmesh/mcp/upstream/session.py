@@ -72,6 +72,7 @@ class Upstream:
         self.lists_changed = asyncio.Event()
         """Set when a list may have changed. The one who lists them clears it."""
         self.resource_changes = 0
+        self._name = name
         self._client = revisions.implementation(f"net-wrap/{name}")
         self._greeting = _Greeting()
         self._envelope: dict[str, object] = {}
@@ -218,7 +219,7 @@ class Upstream:
 
     async def open(self, server: Command | Endpoint, *, probe: bool) -> None:
         if isinstance(server, Command):
-            self.wire = await Child.start(server, self._notified)
+            self.wire = await Child.start(server, self._name, self._notified)
         else:
             from netmesh.mcp.upstream.remote import Remote
 
