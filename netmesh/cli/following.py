@@ -28,7 +28,9 @@ async def follow(
         if page["renumbered"]:
             notice(f"the node has lost the rows up to {since}, and is using their numbers again")
         if page["missed"]:
-            notice(f"gap: {page['missed']} row(s) between {since or 0} and {page['cursor']} are gone")
+            notice(
+                f"gap: {page['missed']} row(s) between {since or 0} and {page['cursor']} are gone"
+            )
         for row in page["rows"]:
             show(row)
         since = page["cursor"]

@@ -41,7 +41,9 @@ class Command:
     @property
     def secrets(self) -> list[str]:
         """Its variables' values, and the arguments that follow a flag such as `--api-key`."""
-        spaced = (value for flag, value in itertools.pairwise(self.argv) if _SECRET_FLAG.fullmatch(flag))
+        spaced = (
+            value for flag, value in itertools.pairwise(self.argv) if _SECRET_FLAG.fullmatch(flag)
+        )
         parted = (word.partition("=") for word in self.argv)
         joined = (value for flag, _, value in parted if _SECRET_FLAG.fullmatch(flag))
         return [*self.env.values(), *self.filled_in, *spaced, *joined]
