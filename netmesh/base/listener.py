@@ -22,17 +22,22 @@ def tcp_socket(address: HostPort) -> socket.socket:
         raise OSError(error.errno, str(error.strerror).partition(" (")[0]) from None
 
 
-@contextlib.asynccontextmanager
-async def listen_tcp(
-    address: HostPort, serve: Serve, what: str, *, most: int, limit: int = 64 * KIB
-) -> AsyncIterator[HostPort]:
-    """Yield the bound address, or raise ConnectError about `what`."""
+def bind_tcp(address: HostPort, what: str) -> tuple[socket.socket, HostPort]:
+    """A listening socket and its address, or ConnectError about `what`."""
     try:
         listener = tcp_socket(address)
     except OSError as error:
         raise ConnectError(f"cannot bind {what} {address}: {error.strerror}") from None
+    return listener, HostPort(*listener.getsockname()[:2])
+
+
+@contextlib.asynccontextmanager
+async def listen_tcp(
+    address: HostPort, serve: Serve, what: str, *, most: int, limit: int = 64 * KIB
+) -> AsyncIterator[HostPort]:
+    listener, bound = bind_tcp(address, what)
     async with listen(listener, serve, most=most, limit=limit):
-        yield HostPort(*listener.getsockname()[:2])
+        yield bound
 
 
 @contextlib.asynccontextmanager

@@ -38,5 +38,9 @@ def revocation_store() -> Path:
     return platformdirs.user_data_path(_APP) / "delegation-revocations.json"
 
 
+def genesis_authority() -> Path:
+    return platformdirs.user_data_path(_APP) / "genesis-authority"
+
+
 def netdb() -> Path:
     return platformdirs.user_data_path(_APP) / "netdb"

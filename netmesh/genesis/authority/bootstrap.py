@@ -24,7 +24,7 @@ from netmesh.base.errors import UsageError
 from netmesh.crypto.identity import Identity
 from netmesh.genesis import key_files
 from netmesh.genesis.authority.core import Core
-from netmesh.genesis.authority.state import Manifest, Operator, State, pretty, read_text
+from netmesh.genesis.authority.state import Manifest, Operator, State, pretty, read_text, write_new
 from netmesh.genesis.authority.tls import make_certificate
 
 OPERATOR_ID = "operator"
@@ -52,7 +52,8 @@ def prepare(core: Core, setup: Setup) -> bool:
     """Leave the authority able to start, or say why not. Returns whether this was first boot."""
     state = core.state
     if state.manifest.exists() and (manifest := state.read()).has_database:
-        _check_restart(core, setup, manifest)
+        _check_restart(state, setup, manifest)
+        _adopt(core, setup)
         return False
     if not state.manifest.exists():
         _check_first_boot(core, setup)
@@ -61,6 +62,8 @@ def prepare(core: Core, setup: Setup) -> bool:
         if is_first:
             _create(state, setup)
         manifest = state.read()
+        if not (core.database_url or manifest.has_database):
+            state.sqlite.touch(files.PRIVATE)  # It will hold invitations.
         core.rehearse(manifest)
         state.write(replace(manifest, has_database=True))
     return is_first
@@ -80,29 +83,39 @@ def read_genesis(path: Path) -> Any:
     return block
 
 
-def _check_restart(core: Core, setup: Setup, manifest: Manifest) -> None:
-    state = core.state
+def _check_restart(state: State, setup: Setup, manifest: Manifest) -> None:
     block = read_genesis(state.genesis)
     key_files.read_private(state.key)
     if setup.network not in (None, block.network_name):
         raise UsageError(f"{state.path} belongs to the network {block.network_name}")
     if setup.genesis and read_genesis(setup.genesis) != block:
         raise UsageError(f"{state.path} was set up with another genesis block")
-    if core.is_database_empty():
-        raise UsageError(
-            f"{state.path} has an authority's keys, but {core.database_name} is missing or empty; "
-            "starting would undo every revocation. Check DATABASE_URL, or run "
-            "`net-mesh genesis authority restore`"
-        )
+    for name, operator in setup.operators.items():
+        if manifest.operators.get(name, operator).public_key != operator.public_key:
+            raise UsageError(f"the operator {name} has another key; give this one a new id")
+
+
+def _adopt(core: Core, setup: Setup) -> None:
+    """Record new operators, and a key that a succession has handed over to, if the core agrees."""
+    state, manifest = core.state, core.state.read()
     wanted = replace(manifest, operators={**manifest.operators, **setup.operators})
-    core.rehearse(wanted)
+    if setup.key:
+        wanted = replace(wanted, key_id=setup.key_id or manifest.key_id)
+        key = key_files.read_private(setup.key)
+        if not core.rehearse(wanted, setup.key):
+            raise UsageError(f"{setup.key} may not sign now; see the authority's /na/key-history")
+        if key.seed != key_files.read_private(state.key).seed:
+            files.write(state.key, key_files.private_file(key))
+    else:
+        core.rehearse(wanted)
     if wanted != manifest:
-        state.write(wanted)
+        with files.lock(state.manifest, _PATIENCE):
+            state.write(replace(wanted, operators={**state.read().operators, **wanted.operators}))
 
 
 def _check_first_boot(core: Core, setup: Setup) -> None:
     state = core.state
-    if not (setup.out or setup.genesis):
+    if not (setup.genesis if setup.key else setup.out):
         raise UsageError(
             f"{state.path} holds no authority; to make one, add --bootstrap-out DIR, "
             "or --genesis and --authority-key from a ceremony"
@@ -146,27 +159,7 @@ def _create(state: State, setup: Setup) -> None:
     manifest = Manifest(setup.key_id or "na-1", operators)
     contents = signed, key_files.private_file(key), certificate, ca, pretty(manifest)
     writes |= dict(zip(state.files, contents, strict=True))
-    _write_all(writes)
-
-
-def _write_all(writes: Mapping[Path, bytes]) -> None:
-    """Write every file or none, and over nothing."""
-    for path in filter(os.path.lexists, writes):
-        raise UsageError(
-            f"{path} is left from another authority, and first boot writes over nothing; "
-            "restore that authority, or move its files away to make a new one"
-        )
-    written = []
-    try:
-        for path, data in writes.items():
-            is_secret = b"private key" in data.lower() or path.name == "authority.json"
-            files.write(
-                path, data, mode=files.PRIVATE if is_secret else files.PUBLIC, replace=False
-            )
-            written.append(path)
-    except BaseException:
-        files.remove(*written)
-        raise
+    write_new(writes)
 
 
 def _check_ceremony(setup: Setup, block: Any, key: Identity) -> None:

@@ -4,6 +4,7 @@ The core's own environment variables apply, except those that say what the state
 """
 
 import json
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -13,9 +14,13 @@ from typing import Any
 from genesis_mesh.na_service.app_factory import build_app
 from genesis_mesh.na_service.db import NADatabase
 from genesis_mesh.na_service.settings import load_settings
+from psycopg import ProgrammingError
+from psycopg.conninfo import conninfo_to_dict
 
 from netmesh.base.errors import NetMeshError, SdkError, UsageError
 from netmesh.genesis.authority.state import Manifest, State
+
+_KEYS = "na_key_history"
 
 DEFAULTS = {
     # Edge nodes, and so governed calls, need both.
@@ -39,8 +44,18 @@ class Core:
     environment: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     def __post_init__(self) -> None:
-        if self.database_url and not self.database_url.startswith(("postgresql://", "postgres://")):
-            raise UsageError("DATABASE_URL must begin with postgresql://; unset it for SQLite")
+        if not (url := self.database_url):
+            return
+        try:
+            host = str(conninfo_to_dict(url).get("host"))
+        except ProgrammingError:  # Its text quotes the password.
+            host = "@"
+        # An @ that is left in the host is the rest of a password, which errors would then show.
+        if "@" in host or not url.startswith(("postgresql://", "postgres://")):
+            raise UsageError(
+                "DATABASE_URL must be postgresql://USER@HOST/DATABASE, with any password "
+                "percent-encoded or in PGPASSWORD; unset it for SQLite"
+            )
 
     @property
     def database_url(self) -> str | None:
@@ -52,6 +67,12 @@ class Core:
 
     def application(self, manifest: Manifest, key: Path | None = None) -> Any:
         """The Flask application. This is the core's whole start-up, migrations included."""
+        if manifest.has_database and self.is_database_empty():
+            raise UsageError(
+                f"{self.state.path} has an authority's keys, but {self.database_name} is missing "
+                "or empty, so starting would undo every revocation; check DATABASE_URL, or run "
+                "`net-mesh genesis authority restore`"
+            )
         operators = manifest.operators.items()
         settings = {
             **DEFAULTS,
@@ -65,17 +86,26 @@ class Core:
             "OPERATOR_PUBLIC_KEYS_JSON": json.dumps({k: v.public_key for k, v in operators}),
             "OPERATOR_KEY_TIERS_JSON": json.dumps({k: v.tier for k, v in operators}),
         }
-        with _explained("the authority cannot start"):
+        if self.database_url:
+            # The core's mode for replicas takes no key file, except through this variable.
+            os.environ["NA_PRIVATE_KEY_SEED_FILE"] = settings["NA_PRIVATE_KEY_FILE"]
+            settings |= {"NA_HA_MODE": "on", "NA_KEY_PROVIDER": "env"}
+        with explained("the authority cannot start"):
             return build_app(load_settings(settings))
 
-    def rehearse(self, manifest: Manifest, key: Path | None = None) -> None:
-        """Start and stop, so that a fault is one line here and not a worker's traceback."""
-        service_of(self.application(manifest, key)).db.close()
+    def rehearse(self, manifest: Manifest, key: Path | None = None) -> bool:
+        """Start and stop, so that a fault is one line here and not a worker's traceback.
+
+        Returns whether the key history lets this key sign now.
+        """
+        service = service_of(self.application(manifest, key))
+        with closing(service.db):
+            return bool(service.key_history.signing_state()["state"] == "signing")
 
     @contextmanager
     def database(self) -> Iterator[Any]:
         with (
-            _explained(f"cannot use {self.database_name}"),
+            explained(f"cannot use {self.database_name}"),
             closing(NADatabase(str(self.state.sqlite), self.database_url)) as database,
         ):
             yield database
@@ -90,15 +120,12 @@ class Core:
             )
 
 
-_KEYS = "na_key_history"
-
-
 def service_of(application: Any) -> Any:
     return application.extensions["genesis_mesh_na"]
 
 
 @contextmanager
-def _explained(what: str) -> Iterator[None]:
+def explained(what: str) -> Iterator[None]:
     try:
         yield
     except (NetMeshError, OSError):

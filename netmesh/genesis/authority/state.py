@@ -1,5 +1,7 @@
 """An authority's state directory. It never holds the root key or an operator's private key."""
 
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,7 +13,8 @@ from netmesh.base.errors import UsageError
 from netmesh.base.limits import MIB
 from netmesh.store.documents import FORMAT_VERSION, Document, check_version
 
-Name = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9][A-Za-z0-9._-]{0,63}\Z")]
+NAME = r"\A[A-Za-z0-9][A-Za-z0-9._-]{0,63}\Z"
+Name = Annotated[str, msgspec.Meta(pattern=NAME)]
 Tier = Literal["read", "standard", "privileged"]
 
 
@@ -74,6 +77,25 @@ class State:
 
     def write(self, manifest: Manifest) -> None:
         files.write(self.manifest, pretty(manifest))
+
+
+def write_new(contents: Mapping[Path, bytes]) -> None:
+    """Write every file or none, and over nothing."""
+    for path in filter(os.path.lexists, contents):
+        raise UsageError(
+            f"{path} is left from another authority, and nothing is written over; "
+            "restore that authority, or move its files away"
+        )
+    written = []
+    try:
+        for path, data in contents.items():
+            path.parent.mkdir(0o700, parents=True, exist_ok=True)
+            mode = files.PRIVATE if b"private key" in data.lower() else files.PUBLIC
+            files.write(path, data, mode=mode, replace=False)
+            written.append(path)
+    except BaseException:
+        files.remove(*written)
+        raise
 
 
 def read_text(path: Path) -> str:

@@ -10,6 +10,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from netmesh.base.errors import UsageError
 from netmesh.base.secret_files import read_secret
@@ -50,10 +51,22 @@ def make_certificate(hosts: Iterable[str]) -> tuple[bytes, bytes]:
         _name("Genesis authority"),
         key,
         x509.SubjectAlternativeName(map(_alternative, dict.fromkeys([*hosts, *_LOOPBACK]))),
-        x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.SERVER_AUTH]),
+        x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH]),
     )
     secret = key.private_bytes(Encoding.PEM, PrivateFormat.PKCS8, NoEncryption())
     return issue(issuer, ca_key, _SIGNS_CERTIFICATES), certificate + secret
+
+
+def check_names(path: Path, hosts: Iterable[str]) -> None:
+    """Refuse a name that clients would not find in the certificate made at first boot."""
+    extensions = x509.load_pem_x509_certificate(read_secret(path)).extensions
+    names = extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+    for host in hosts:
+        if _alternative(host) not in names:
+            raise UsageError(
+                f"the certificate made at first boot is not for {host}; "
+                "serve one that is, with --tls-cert and --tls-key"
+            )
 
 
 def server_context(certificate: Path, key: Path) -> ssl.SSLContext:
