@@ -26,15 +26,16 @@ class _Recorder(logging.Handler):
             return
         daemon, source = getattr(record, "daemon", None), getattr(record, "failure", None)
         self._journal.note(LEVELS[min(record.levelno // 10, len(LEVELS) - 1)], message, daemon)
-        if source or record.levelno >= logging.ERROR:
-            source = source or record.name.removeprefix("netmesh.")
+        is_operations = record.name.startswith("netmesh.services.operations")
+        if source or record.levelno >= (logging.WARNING if is_operations else logging.ERROR):
+            source = source or record.name.removeprefix("netmesh.").removeprefix("services.")
             self._journal.fail(f"{source}:{daemon}" if daemon else source, message)
 
 
 @contextlib.asynccontextmanager
-async def keep_journal(directory: Path) -> AsyncIterator[Journal]:
+async def keep_journal(directory: Path, node_id: int) -> AsyncIterator[Journal]:
     """The caller holds the directory's lock."""
-    journal = Journal()
+    journal = Journal(node_id)
 
     def heard(daemon: str, lines: list[str]) -> None:
         for line in lines:

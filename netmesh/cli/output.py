@@ -44,6 +44,10 @@ class Output:
         else:
             self.write(self._render(format, value, human, stream=False))
 
+    @property
+    def is_for_people(self) -> bool:
+        return self.format in ("table", "text") if self.format else _on_terminal()
+
     def event(self, value: object) -> None:
         """Print one item of a stream, at once."""
         format = self.format or ("text" if _on_terminal() else "ndjson")

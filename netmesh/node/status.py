@@ -131,9 +131,16 @@ def relays(mesh: Mesh) -> list[Report]:
     ]
 
 
+def peer_links(mesh: Mesh) -> list[Link]:
+    """One for each other endpoint, although each side may have dialed the other."""
+    links = sorted(mesh.switchboard.members, key=lambda each: each.connection.acks.heard_at)
+    latest = {(each.caller.entity_id, each.connection.path.address): each for each in links}
+    return [latest[key] for key in sorted(latest, key=str) if not _is_own(mesh, latest[key])]
+
+
 async def peers(mesh: Mesh) -> list[Report]:
-    """A row for each connection, probed now, and for each provider that has none."""
-    links = [each for each in mesh.switchboard.members if not _is_own(mesh, each)]
+    """A row for each connected endpoint, probed now, and for each provider that has none."""
+    links = peer_links(mesh)
     offered = {row["entity_id"]: row for row in _offered(mesh)}
     answers = await asyncio.gather(*(each.answers(_PROBE_PATIENCE) for each in links))
     connected = [

@@ -5,6 +5,7 @@ import contextlib
 from typing import NamedTuple
 
 from netmesh.node.mesh import Mesh
+from netmesh.node.status import peer_links
 from netmesh.rpc.errors import RpcError
 from netmesh.rpc.link import Link
 from netmesh.rpc.peer import Peer
@@ -28,7 +29,7 @@ async def survey(mesh: Mesh) -> Survey:
     listed = mesh.discovery.providers if mesh.discovery else []
     missing = [each for each in listed if each.entity_id not in connected][:_MOST_DIALS]
     await asyncio.gather(*(_dial(each.peer) for each in missing))
-    links = mesh.switchboard.members
+    links = peer_links(mesh)
     answers = await asyncio.gather(*(ask_vitals(each, PATIENCE) for each in links))
     silent = {each.entity_id for each in missing} - {each.caller.entity_id for each in links}
     return Survey(dict(zip(links, answers, strict=True)), silent)

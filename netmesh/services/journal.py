@@ -23,8 +23,9 @@ import msgspec
 from netmesh.authority.invitation import TOKEN_PREFIX
 from netmesh.base.changes import Changes, wait_for_event
 from netmesh.base.errors import NetMeshError
-from netmesh.base.log_marks import daemon_id, marks
+from netmesh.base.log_marks import marks
 from netmesh.base.text import printable
+from netmesh.contracts.daemons import daemon_id
 from netmesh.store.journal_file import JournalFile
 
 log = logging.getLogger(__name__)
@@ -48,7 +49,7 @@ class LogRow(Row):
     ts_ms: int
     level: str
     daemon_id: int | None
-    node_id: int | None
+    node_id: int
     message: str
     chain_pending: bool = False
     daemon: str | None = None
@@ -74,9 +75,6 @@ class Ring(Generic[R]):
         self._waiting: deque[R] = deque(maxlen=length)
         self._numbered = 0
         self._lock = threading.Lock()
-
-    def __len__(self) -> int:
-        return len(self.rows)
 
     @property
     def last(self) -> int:
@@ -125,11 +123,10 @@ class Ring(Generic[R]):
 
 
 class Journal:
-    def __init__(self) -> None:
+    def __init__(self, node_id: int) -> None:
         self.logs = Ring("logs", LogRow, LOG_ROWS)
         self.failures = Ring("failures", FailureRow, FAILURE_ROWS)
-        self.node_id: int | None = None
-        """Rows have none until the node knows its identity."""
+        self.node_id = node_id
         self.run = os.urandom(8).hex()
         self._loop = asyncio.get_running_loop()
         self._has_news = asyncio.Event()
@@ -138,7 +135,7 @@ class Journal:
         self._problem: str | None = None
 
     def note(self, level: str, message: str, daemon: str | None = None) -> None:
-        source = None if daemon is None else daemon_id(daemon)
+        source = None if daemon is None else daemon_id(self.node_id, daemon)
         text = _clean(message)
         self.logs.add(LogRow(0, _now_ms(), level, source, self.node_id, text, daemon=daemon))
         self._wake()

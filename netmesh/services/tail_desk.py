@@ -3,28 +3,30 @@
 A reader asks for the page after its cursor, so the node keeps nothing for one that stalls.
 """
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
 
+from netmesh.base import ids
 from netmesh.base.changes import wait_for_event
+from netmesh.base.errors import SdkError, UsageError
+from netmesh.contracts.daemons import daemon_id
 from netmesh.contracts.log_levels import LEVELS, parse_level
+from netmesh.contracts.names import server_name
 from netmesh.services.journal import Journal, LogRow, R, Ring
+from netmesh.services.operations.exchange import LONGEST_WAIT
 
 Page = dict[str, Any]
 
-LONGEST_WAIT = 5.0
 _PAGE_ROWS = 256
 
 
 class TailDesk:
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, daemons: Callable[[], Iterable[str]]) -> None:
+        """`daemons` gives the names of those that the node supervises now."""
         self._journal = journal
-        self.operations: dict[str, Callable[..., Awaitable[object]]] = {
-            "log_page": self.log_page,
-            "failure_page": self.failure_page,
-        }
+        self._daemons = daemons
 
     async def log_page(
         self,
@@ -32,22 +34,37 @@ class TailDesk:
         run: str | None = None,
         wait: float = 0.0,
         min_level: str = LEVELS[0],
-        daemon: int | None = None,
+        daemon: str | None = None,
         origin: int | None = None,
     ) -> Page:
-        levels, own = LEVELS[LEVELS.index(parse_level(min_level)) :], self._journal.node_id
+        if origin not in (None, own := self._journal.node_id):
+            raise UsageError(f"the node {own} has only its own rows; leave out --node")
+        levels = LEVELS[LEVELS.index(parse_level(min_level)) :]
+        source = None if daemon is None else self._daemon_id(daemon)
+        if source is not None and run is None:
+            self._require_daemon(source)
 
         def wanted(row: LogRow) -> bool:
-            return (
-                row.level in levels
-                and daemon in (None, row.daemon_id)
-                and origin in (None, row.node_id or own)
-            )
+            return row.level in levels and source in (None, row.daemon_id)
 
         return await self._page(self._journal.logs, since, run, wait, wanted)
 
     async def failure_page(self, since: int, run: str | None = None, wait: float = 0.0) -> Page:
         return await self._page(self._journal.failures, since, run, wait, lambda _: True)
+
+    def _daemon_id(self, text: str) -> int:
+        try:
+            return ids.parse_id(text, "")
+        except UsageError:
+            return daemon_id(self._journal.node_id, server_name(text))
+
+    def _require_daemon(self, wanted: int) -> None:
+        """One that has been removed still counts while it has rows."""
+        journal = self._journal
+        names = {*self._daemons(), *(row.daemon for row in journal.logs.rows if row.daemon)}
+        if wanted not in (daemon_id(journal.node_id, name) for name in names):
+            known = ", ".join(sorted(names)) or "none"
+            raise SdkError(f"the node has no such daemon; it has {known}")
 
     async def _page(
         self, ring: Ring[R], since: int, run: str | None, wait: float, wanted: Callable[[R], bool]
@@ -62,7 +79,7 @@ class TailDesk:
         rows, cursor, missed = ring.after(since, wanted, _PAGE_ROWS)
         return {
             "rows": msgspec.to_builtins(rows),
-            "cursor": cursor,
+            "next": cursor,
             "last": ring.last,
             "missed": missed,
             "renumbered": renumbered,

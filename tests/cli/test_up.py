@@ -180,7 +180,7 @@ def test_a_read_needs_a_running_node_or_local(nodes):
     neither = cli.run("peer", "ls")
     refused(neither, 2, "--state-dir")
     assert "--local" in neither.err
-    refused(nodes.run("a", "cap nodes"), 6, "no node is running")
+    refused(nodes.run("a", "cap nodes"), 2, "no node is running")
     refused(nodes.run("a", "cap nodes --local"), 2, "only one of")
     local = cli.run("cap", "show", "--local", "--node", "7", "--quiet")
     assert local.json() == {"node": 7, "capabilities": []}
