@@ -1,6 +1,7 @@
 """Runs each command in a fork of one warm interpreter, for tests that walk the whole tree."""
 
 import contextlib
+import importlib
 import json
 import os
 import subprocess
@@ -23,8 +24,9 @@ class ForkedCli(Cli):
 
 
 @contextlib.contextmanager
-def fork_server():
-    argv, pipe = [sys.executable, "-m", __name__], subprocess.PIPE
+def fork_server(*preloaded):
+    """`preloaded` are modules that the commands would otherwise each import."""
+    argv, pipe = [sys.executable, "-m", __name__, *preloaded], subprocess.PIPE
     root = Path(__file__).parents[2]
     with subprocess.Popen(argv, stdin=pipe, stdout=pipe, text=True, cwd=root) as server:
         yield server
@@ -33,6 +35,8 @@ def fork_server():
 def _serve():
     from netmesh.cli.main import main
 
+    for module in sys.argv[1:]:
+        importlib.import_module(module)
     for line in sys.stdin:
         argv, env, home = json.loads(line)
         with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:

@@ -64,9 +64,9 @@ class Administrator:
         config |= {key: str(self.out / config[key]) for key in config if key.endswith("_file")}
         return {key: value for key, value in (config | changes).items() if value is not None}
 
-    def request(self, method, path, body=None, *, query=None, operator=None):
+    def request(self, method, path, body=None, *, query=None, operator=None, headers=()):
         """One request, signed as `operator` if there is one."""
-        headers = {"Content-Type": "application/json"}
+        headers = {"Content-Type": "application/json", **dict(headers)}
         if operator:
             key = load_private_key(str(self.key_file(operator)))
             headers |= sign_admin_request(

@@ -115,6 +115,8 @@ def _unpack(backup: BinaryIO, name: str, copy: State) -> None:
 
 def _verify(copy: State, name: str) -> None:
     copy.read()
+    if Core(copy).is_database_empty():
+        raise UsageError(f"the database in {name} is damaged: it is empty")
     with explained(f"cannot read the database in {name}"), Core(copy).database() as database:
         database.migrate()
         report = verify_database(database, genesis=json.loads(read_text(copy.genesis)))
