@@ -1,12 +1,14 @@
 #!/usr/bin/env bash
 # Build netmesh/NAME:latest for each NAME: a stage of the Dockerfile, or a directory of examples/.
-# The name `base` makes the offline base, and `chosen-base` gets and prints the base that builds use.
+# The names `base` and `postgres` make the offline stand-ins for official images, and `chosen-base`
+# gets and prints the base that builds use.
 # images.mk runs this from the root of the repository.
 set -euo pipefail
 
 OFFICIAL=$(sed -n 's/^ARG BASE_IMAGE=//p' images/Dockerfile)
 OFFLINE=netmesh/base:offline
 OFFLINE_BUILDER=netmesh/builder:offline
+OFFLINE_POSTGRES=netmesh/postgres:offline
 
 fail() {
     echo "images: $*" >&2
@@ -78,6 +80,10 @@ flock 9
 
 if [ "$*" = base ]; then
     make_offline_base
+    exit
+fi
+if [ "$*" = postgres ]; then
+    have "$OFFLINE_POSTGRES" || bash images/offline-postgres.sh "$OFFLINE_POSTGRES"
     exit
 fi
 get_base

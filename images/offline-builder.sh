@@ -7,7 +7,8 @@ builder=$2
 legacy=examples/three-servers/legacy.txt
 
 "${MAKE:-make}" --silent --no-print-directory setup
-wanted=$("$BIN/python" images/requirements.py build runtime loadtest && cat examples/*/requirements.txt)
+groups=(build runtime anchor genesis loadtest)
+wanted=$("$BIN/python" images/requirements.py "${groups[@]}" && cat examples/*/requirements.txt)
 inputs=$({
     docker image inspect --format '{{.Id}}' "$base"
     cat - constraints.txt "$legacy" "$0" <<<"$wanted"
@@ -27,8 +28,9 @@ resolve() {
         --no-header --no-annotate "$@"
 }
 download() {
-    "$BIN/python" -m pip download --quiet --no-deps --only-binary :all: --python-version "$python" \
-        --dest "$work/wheels" --requirement /dev/stdin
+    # pip fetches one wheel at a time.
+    xargs --delimiter '\n' --max-args 40 --max-procs 4 "$BIN/python" -m pip download --quiet \
+        --no-deps --only-binary :all: --python-version "$python" --dest "$work/wheels"
 }
 resolve --constraint constraints.txt - <<<"$wanted" | tee "$work/pins.txt" | download
 grep -v '^mcp==' constraints.txt >"$work/constraints.txt"

@@ -1,0 +1,5 @@
+#!/bin/sh
+# Put in /layer what the extra $1 adds to the environment. pip would compile it on one core.
+set -eu
+sh images/install.sh "$1" --root /layer --no-compile
+python3 -m compileall -q -j 0 -s /layer -p / /layer/opt/netmesh/venv/lib
