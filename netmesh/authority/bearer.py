@@ -198,8 +198,10 @@ class Bearer:
             case Delegated():
                 return self._any(self._delegation(each, rule, now) for each in self.delegations)
             case GenesisRole():
-                if not (self.genesis and (judge := self._trust.genesis)):
+                if not self.genesis:
                     return Reason.NO_PROOF
+                if not (judge := self._trust.genesis):
+                    return None if rule.listing else Reason.SIGNER
                 return judge.objection(self.genesis, self.entity_id, rule.role, now)
             case ViaAnchor():
                 return Reason.NO_PROOF

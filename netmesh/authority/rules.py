@@ -61,6 +61,12 @@ class GenesisRole(_Rule, frozen=True):
     """Certified in a role by the Genesis authority at which the provider is enrolled."""
 
     role: str
+    listing: bool = False
+    """At a directory. One that is not enrolled cannot judge, and takes any certificate."""
+
+
+CERTIFIED = GenesisRole("")
+"""In any role."""
 
 
 Rule = InOrg | Protected | KnownTo | InSubnet | OnChannel | Delegated | ViaAnchor | GenesisRole

@@ -17,5 +17,9 @@ async def open_client(session: Session) -> AsyncIterator[Client]:
     origin_hash = session.mesh.identity.origin_hash if session.has_lasting_identity else None
     async with watch_catalogs(discovery, session.peer) as view:
         yield Client(
-            view, origin_hash, Callbacks(session.mesh.gate), forwarder=Forwarder(session.mesh)
+            view,
+            origin_hash,
+            Callbacks(session.mesh.gate),
+            Forwarder(session.mesh),
+            session.mesh.petition,
         )

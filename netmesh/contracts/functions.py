@@ -20,6 +20,8 @@ class ToolOptions:
     tags: tuple[str, ...] = ()
     stateless: bool = False
     estimated_time_ms: int = 0
+    governed: bool = False
+    disclose: tuple[str, ...] = ()
 
 
 @overload
@@ -33,16 +35,23 @@ def tool(
     tags: Iterable[str] = (),
     stateless: bool = False,
     estimated_time_ms: int = 0,
+    governed: bool = False,
+    disclose: Iterable[str] = (),
 ) -> Callable[[F], F]: ...
 def tool(name: Any = None, **options: Any) -> Any:
     """Mark a function for `Mesh.serve_tools` and `net-mesh serve`, as `@tool` or `@tool(...)`.
 
-    `name` defaults to the function's, and `description` to its docstring.
+    `name` defaults to the function's, and `description` to its docstring. Each call to a
+    `governed` tool needs a Genesis policy decision, which sees the arguments named in `disclose`.
     """
     if callable(name) or isinstance(name, classmethod):
         return tool(**options)(name)
-    tags = options.pop("tags", ())
-    chosen = ToolOptions(name, tags=(tags,) if isinstance(tags, str) else tuple(tags), **options)
+    for key in ("tags", "disclose"):
+        words = options.get(key, ())
+        options[key] = (words,) if isinstance(words, str) else tuple(words)
+    chosen = ToolOptions(name, **options)
+    if chosen.disclose and not chosen.governed:
+        raise UsageError("`disclose` is for a governed tool; add governed=True")
 
     def mark(function: F) -> F:
         setattr(

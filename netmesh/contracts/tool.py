@@ -65,6 +65,10 @@ class Tool(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True, dict=T
     estimated_time_ms: Annotated[int, msgspec.Meta(ge=0)] = 0
     tags: tuple[str, ...] = ()
     requires: tuple[str, ...] = ()
+    governed: bool = False
+    """Each call needs a policy decision of the provider's Genesis authority."""
+    disclosed: tuple[str, ...] = ()
+    """The arguments whose values that authority is shown. Of the others it gets only a digest."""
     extra: JsonObject = {}
     """The rest of an MCP definition, untouched: annotations, icons and fields yet to come."""
 

@@ -23,6 +23,7 @@ from netmesh.mcp.jsonrpc import Fields, JsonRpcError, Malformed
 from netmesh.rpc.errors import RpcError
 from netmesh.services.catalog_index import Capability
 from netmesh.services.catalog_view import CatalogView
+from netmesh.services.permits import NoPermit, Petition, permitted
 from netmesh.wire.status import DENIALS, Status
 
 _CHECKS_KEPT = 1024
@@ -47,11 +48,13 @@ class Client:
         origin_hash: int | None,
         callbacks: Callbacks | None = None,
         forwarder: Forwarder | None = None,
+        petition: Petition | None = None,
     ) -> None:
         """`origin_hash` is our own, for the advice in a denial. A temporary identity has none."""
         self.view = view
         self._callbacks = callbacks
         self._forwarder = forwarder
+        self._petition = petition
         self._checks: dict[ToolKey, ArgumentCheck] = {}
         self._advice = (
             "This run has a temporary identity; pass `--identity` with one that it admits"
@@ -102,7 +105,7 @@ class Client:
                 reply = await self._send(capability, "", arguments, listener, patience)
                 return payloads.decode_reply(reply)
             if tool.compat_tier == NATIVE:
-                return await native_calls.call(capability, arguments, patience)
+                return await native_calls.call(capability, arguments, patience, self._petition)
             if tool.compat_tier == MCP_PROMPT:
                 arguments = {"arguments": Raw(_encode(arguments))}
             return payloads.data_result(await self._fetch(capability, "", arguments, listener))
@@ -158,22 +161,23 @@ class Client:
         request.method, request.arguments = method, cast(Raw, arguments)  # It encodes the same.
         if capability.tool.tags and self._forwarder:
             request.headers = await self._forwarder.headers_for(capability)
-        if not (listener and (callbacks := self._callbacks)):
-            return await capability.peer.call(
-                capability.tool.service, _encode(request), patience=patience
-            )
-        request.ticket = next(callbacks.tickets)
-        callbacks.open[request.ticket] = (capability, listener)
+        if listener and self._callbacks:
+            request.ticket = next(self._callbacks.tickets)
+            self._callbacks.open[request.ticket] = (capability, listener)
         try:
-            return await capability.peer.call(
-                capability.tool.service, _encode(request), patience=patience
-            )
+            data = _encode(request)
+            if capability.tool.governed:
+                data, _ = await permitted(self._petition, capability, data)
+            return await capability.peer.call(capability.tool.service, data, patience=patience)
         finally:
-            del callbacks.open[request.ticket]
+            if listener and self._callbacks:
+                del self._callbacks.open[request.ticket]
 
     def explain(self, subject: str, error: NetMeshError, ending: str = "") -> CapabilityError:
         reason = str(error)
-        if isinstance(error, RpcError):
+        if isinstance(error, NoPermit):
+            reason = error.message
+        elif isinstance(error, RpcError):
             reason = error.message
             if error.status == Status.NOT_FOUND:
                 reason = "the provider does not serve this"
@@ -209,6 +213,7 @@ def description(capability: Capability) -> JsonObject:
         "output_schema": tool.output_schema,
         "substitutability": tool.substitutability,
         "version": tool.version,
+        **({"governed": True} if tool.governed else {}),
     }
 
 

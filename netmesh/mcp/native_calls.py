@@ -8,13 +8,18 @@ from netmesh.mcp import jsonrpc, payloads
 from netmesh.mcp.jsonrpc import Fields
 from netmesh.rpc.errors import RpcError
 from netmesh.services.catalog_index import Capability
+from netmesh.services.permits import Petition, permitted
 
 _VALUE = msgspec.json.Decoder(Raw)
 
 
-async def call(capability: Capability, arguments: Fields, patience: float) -> Fields:
+async def call(
+    capability: Capability, arguments: Fields, patience: float, petition: Petition | None
+) -> Fields:
     """A stream is gathered into a list."""
     tool, peer, request = capability.tool, capability.peer, msgspec.json.encode(arguments)
+    if tool.governed:
+        request, _ = await permitted(petition, capability, request)
     if tool.streaming:
         items, size = [], 0
         async with peer.stream(tool.service) as stream:

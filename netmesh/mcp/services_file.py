@@ -39,6 +39,7 @@ _KEYS = (
     *(*_PROCESS, *_URL, "headers", "acceptHeaders", "python", *_TYPE),
     *("disabled", "enabled", "substitutable"),
     *("allow", "rights", *_INCLUDE, *_EXCLUDE, "timeout", "toolTimeouts", "isolate", "restart"),
+    *("governed", "disclose"),
 )
 _SPELLINGS = {key.lower(): key for key in _KEYS}
 _HOSTS_OWN = ("alwaysAllow", "autoApprove", "description", "dev", "gallery", "version", "trust")
@@ -107,6 +108,8 @@ def _is_disabled(entry: object) -> bool:
 def _check_unknown_key(name: str, key: str, value: object) -> None:
     """To ignore a key that restricts would publish more than the file says."""
     letters = re.sub(r"[^a-z]", "", key[:60].lower())
+    if "govern" in letters:
+        raise UsageError(f"unknown key {key[:60]!r}; did you mean 'governed'?")
     if _TOOL_FILTER.fullmatch(letters):
         keeps_every_tool = [] if re.search(_EXCLUDING, letters) else ["*"]
         if value != keeps_every_tool:
@@ -217,12 +220,16 @@ def _rules(entry: Object) -> Rules:
         raise UsageError('"rights" must be a list')
     if not isinstance(timeouts := entry.get("toolTimeouts", {}), dict):
         raise UsageError('"toolTimeouts" must be an object of patterns and durations')
+    if isinstance(governed := entry.get("governed", []), bool):
+        governed = ["*"] if governed else []
     return Rules(
         includes[0] if includes else ("*",),
         exclude,
         tuple(map(_right, rights)),
         parse_timeout(entry["timeout"], '"timeout"') if "timeout" in entry else None,
         tuple((key, parse_timeout(each, '"toolTimeouts"')) for key, each in timeouts.items()),
+        _words(governed, '"governed"'),
+        _words(entry.get("disclose", []), '"disclose"'),
     )
 
 

@@ -250,6 +250,9 @@ class BlockingMesh:
     def serve_tools(self, source: object, **options: Any) -> list["Tool"]:
         return self._thread.do(partial(self._mesh.serve_tools, source, **options))
 
+    def use_genesis(self, directory: str | Path) -> None:
+        self._thread.do(partial(self._mesh.use_genesis, directory))
+
     def withdraw_tools(self, *tools: "Tool") -> None:
         self._thread.do(partial(self._mesh.withdraw_tools, *tools))
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import AsyncIterator, Callable, Coroutine
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from netmesh.authority.delegation import DelegationChain
 from netmesh.authority.rules import Delegated
@@ -27,8 +27,10 @@ if TYPE_CHECKING:
     from netmesh.contracts.tool import Tool
     from netmesh.node.channels import Channels
     from netmesh.node.device import Device
+    from netmesh.node.genesis_desk import GenesisDesk
     from netmesh.node.tool_desk import ToolDesk
     from netmesh.services.catalog import Catalog
+    from netmesh.services.catalog_index import Capability
     from netmesh.services.org_client import OrgClient
     from netmesh.services.tool_calls import Tools
 
@@ -42,6 +44,28 @@ class Mesh(Node):
     `identity` defaults to a new one. `network` puts the node on a simulated host.
     `metrics_addr` is a `HOST:PORT` at which to serve /metrics, /healthz and /readyz.
     """
+
+    async def __aenter__(self) -> Self:
+        await super().__aenter__()
+        try:
+            if self.verifier.enrollment:
+                await self.genesis_desk.open()
+            self.verifier.watchers.append(self._notice_enrollment)
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            await super().__aexit__()
+        finally:
+            if "genesis_desk" in vars(self):  # Last: calls that were just ended leave evidence.
+                await self.genesis_desk.close()
+
+    def _notice_enrollment(self) -> None:
+        if self.verifier.enrollment:
+            self.genesis_desk.begin()
 
     @staticmethod
     def joined(
@@ -69,7 +93,7 @@ class Mesh(Node):
         """Every tool of this endpoint, native or wrapped."""
         from netmesh.services.catalog import Catalog
 
-        return Catalog(self.gate)
+        return Catalog(self.gate, guard=lambda *offer: self.genesis_desk.guard(*offer))
 
     @cached_property
     def channels(self) -> "Channels":
@@ -82,6 +106,12 @@ class Mesh(Node):
         from netmesh.node.tool_desk import ToolDesk
 
         return ToolDesk(self, self.workers)
+
+    @cached_property
+    def genesis_desk(self) -> "GenesisDesk":
+        from netmesh.node.genesis_desk import GenesisDesk
+
+        return GenesisDesk(self)
 
     @property
     def direct_provider(self) -> Peer | None:
@@ -165,3 +195,16 @@ class Mesh(Node):
 
     def org(self, credentials: OrgCredentials) -> "OrgClient":
         return self.tool_desk.acting_with(credentials)
+
+    def use_genesis(self, directory: str | Path) -> None:
+        """Use a state directory that `net-mesh genesis enroll` wrote. A joined node has its own."""
+        from netmesh.store.state_dir import StateDir
+
+        state = StateDir(directory)
+        if state.authority.genesis.read() is None:
+            raise UsageError(f"{state.path} is not enrolled; see `net-mesh genesis enroll`")
+        self.verifier.use(state.authority)
+
+    async def petition(self, capability: "Capability", request: bytes) -> bytes:
+        """A request to a governed tool, with the policy decision that lets it run once."""
+        return await self.genesis_desk.petition(capability, request)

@@ -34,12 +34,12 @@ class ToolDesk:
         view = CatalogView(discovery, self._mesh.direct_provider)
         self._mesh.switchboard.start(view.follow())
         lookup = MeshLookup(view, discovery.bindings)
-        return Tools(lookup.known.get, lookup.find)
+        return Tools(lookup.known.get, lookup.find, self._mesh.petition)
 
     def of(self, peer: Peer) -> Tools:
         if peer not in self._of_peers:
             lookup = PeerLookup(peer)
-            self._of_peers[peer] = Tools(lookup.known.get, lookup.find)
+            self._of_peers[peer] = Tools(lookup.known.get, lookup.find, self._mesh.petition)
             following = self._mesh.switchboard.start(lookup.feed.run())
             following.add_done_callback(lambda _: self._of_peers.pop(peer))
         return self._of_peers[peer]

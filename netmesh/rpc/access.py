@@ -12,6 +12,7 @@ from netmesh.authority.guest import Guest
 from netmesh.authority.membership import Certificate
 from netmesh.authority.rules import (
     Callers,
+    GenesisRole,
     Group,
     Protected,
     Reason,
@@ -188,7 +189,10 @@ class Access:
     def for_directory(self) -> "Access":
         """A directory never meets a guest, so it shows what is for guests to their anchor."""
         anchors = {rule.anchor for rule in self.rules if isinstance(rule, ViaAnchor)}
-        rules = self.rules - set(map(ViaAnchor, anchors))
+        rules = frozenset(
+            GenesisRole(rule.role, listing=True) if isinstance(rule, GenesisRole) else rule
+            for rule in self.rules - set(map(ViaAnchor, anchors))
+        )
         return replace(self, allowed=self.allowed | anchors, rules=rules)
 
     def admits(self, caller: Caller, owner: bytes) -> bool:

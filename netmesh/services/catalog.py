@@ -20,6 +20,7 @@ from netmesh.rpc.access import Access, Caller
 from netmesh.rpc.context import current_caller
 from netmesh.rpc.gate import Gate
 from netmesh.rpc.stream import Stream
+from netmesh.services.governance import Certified, Guard
 
 log = logging.getLogger(__name__)
 
@@ -67,8 +68,11 @@ class Catalog:
     is still starting is not taken for one without tools.
     """
 
-    def __init__(self, gate: Gate, access: Access = Access.OWNER) -> None:
+    def __init__(
+        self, gate: Gate, access: Access = Access.OWNER, guard: Guard | None = None
+    ) -> None:
         self._gate = gate
+        self._guard = guard
         self._entries: dict[str, msgspec.Raw] = {}
         self._size = 0
         self._ready = asyncio.Event()
@@ -97,10 +101,11 @@ class Catalog:
             raise ContractError(
                 f"a catalogue holds at most {MAX_TOOLS} tools and {MAX_CATALOG_BYTES // MIB} MiB"
             )
+        guarded = {name: self._guarded(offer) for name, offer in offered.items()}
         for name in leaving:
             self._gate.withdraw(name)
             del self._entries[name]
-        for name, offer in offered.items():
+        for name, offer in guarded.items():
             serve = self._gate.serve_stream if offer.tool.streaming else self._gate.serve
             serve(name, offer.handler, access=offer.access)
         for access in {offer.access for offer in offered.values()}:
@@ -112,6 +117,14 @@ class Catalog:
             self._ready.set()
         if leaving or offered:
             self._changes.notify()
+
+    def _guarded(self, offer: Offer) -> Offer:
+        tool, handler, access = offer
+        if not tool.governed:
+            return offer
+        if self._guard is None:
+            raise ContractError(f"{tool.name} is governed, and this catalogue has no guard")
+        return Offer(tool, self._guard(tool, handler), Certified.among(access))
 
     async def _push(self, stream: Stream) -> None:
         caller = current_caller()

@@ -126,6 +126,8 @@ class NativeTools:
         for function in functions:
             handler = TypedHandler(function, self._workers, protection)
             tool = describe(function, handler.signature, server, traits or Traits(), name)
+            if tool.governed and protection:
+                raise UsageError(f"{tool.name} is governed, so serve it with serve_tool")
             if tool.service in offers or tool.tool_id in self._servers.get(tool.server, ()):
                 raise UsageError(f"{tool.server} has two tools with the id {tool.tool_id!r}")
             offers[tool.service] = Offer(
@@ -174,7 +176,11 @@ def describe(
         stateless=options.stateless,
         estimated_time_ms=options.estimated_time_ms,
         tags=options.tags,
+        governed=options.governed,
+        disclosed=options.disclose,
     )
+    if unknown := set(options.disclose) - signature.input_schema.get("properties", {}).keys():
+        raise UsageError(f"{name} has no argument {min(unknown)!r} to disclose")
     try:
         return decode_tool(encode_tool(tool))  # as its consumers will
     except ContractError as error:

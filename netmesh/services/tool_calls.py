@@ -13,6 +13,7 @@ from netmesh.contracts.signature import faults_of
 from netmesh.contracts.tool import MCP_BRIDGE, NATIVE, ContractError
 from netmesh.rpc.errors import RpcError
 from netmesh.services.catalog_index import Capability
+from netmesh.services.permits import Petition, permitted
 from netmesh.wire.status import Status
 
 T = TypeVar("T")
@@ -34,10 +35,12 @@ class Tools:
         self,
         peek: Callable[[str], Capability | None],
         find: Callable[[str, bool], Awaitable[Capability]],
+        petition: Petition | None = None,
     ) -> None:
         """`find` is told whether a stream is wanted. `peek` answers if it can without waiting."""
         self._at_hand = peek
         self._find = find
+        self._petition = petition
 
     def call(
         self, tool: str, arguments: object = None, *, timeout: float | None = None
@@ -58,9 +61,11 @@ class Tools:
         capability = self._at_hand(tool) or await self._find(tool, True)
         if not capability.tool.streaming:
             raise UsageError(f"{tool} is not a stream; use call()")
-        parse = parser_of(item)
+        parse, request = parser_of(item), encode_arguments(arguments)
+        if capability.tool.governed:
+            request, timeout = await permitted(self._petition, capability, request, timeout)
         async with capability.peer.stream(capability.tool.service, timeout=timeout) as stream:
-            await stream.send(encode_arguments(arguments))
+            await stream.send(request)
             async for each in stream:
                 yield parsed(parse, each, tool)
 
@@ -72,13 +77,15 @@ class Tools:
         request = encode_arguments(arguments)
         if described.streaming:
             raise UsageError(f"{tool} is a stream; use stream()")
-        if described.compat_tier == NATIVE:
-            reply = await peer.call(described.service, request, timeout=timeout)
-        elif described.compat_tier == MCP_BRIDGE:
+        if is_bridged := described.compat_tier == MCP_BRIDGE:
             request = b'{"arguments":%b}' % request
-            reply = _value_of(await peer.call(described.service, request, timeout=timeout), tool)
-        else:
+        elif described.compat_tier != NATIVE:
             raise ContractError(f"this version cannot call {described.compat_tier} tools")
+        if described.governed:
+            request, timeout = await permitted(self._petition, capability, request, timeout)
+        reply = await peer.call(described.service, request, timeout=timeout)
+        if is_bridged:
+            reply = _value_of(reply, tool)
         try:
             return parse(reply)
         except ValueError as error:

@@ -7,7 +7,7 @@ credential's time ends, every call in progress is judged again.
 import asyncio
 import contextlib
 import logging
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from math import inf
 
 import msgspec
@@ -26,7 +26,7 @@ from netmesh.rpc.link import Link
 from netmesh.rpc.peer import Peer
 from netmesh.rpc.switchboard import Introduce, Switchboard
 from netmesh.services.known_facts import KnownFacts
-from netmesh.store.authority_dir import AuthorityDir, Held
+from netmesh.store.authority_dir import AuthorityDir, GenesisEnrollment, Held
 from netmesh.wire.status import Status
 
 log = logging.getLogger(__name__)
@@ -48,6 +48,8 @@ class Verifier:
         self.facts = KnownFacts(switchboard, self.trust.facts, self._is_of_concern, self.review)
         self.directory: AuthorityDir | None = None
         self.wallet: list[Held] = []
+        self.enrollment: GenesisEnrollment | None = None
+        self.before_judging_genesis: Callable[[], Awaitable[None]] | None = None
         self.proof = _NOTHING
         self.own = Bearer(self.trust, entity_id, _NOTHING)
         """This node's credentials, as it judges them itself."""
@@ -59,7 +61,6 @@ class Verifier:
         """Further orgs and subnet authorities whose facts must always find room."""
         self.now = switchboard.driver.network.wall_clock
         self._switchboard = switchboard
-        self._genesis = b""
         self._fetched_roots: set[bytes] = set()
         self._stamp: object = None
         self._listed: object = None
@@ -85,6 +86,7 @@ class Verifier:
         assert directory
         stamp = directory.stamp()
         with contextlib.ExitStack() as steps:  # Each runs, whichever fails.
+            steps.callback(self._load_enrollment, directory)
             steps.callback(self._load_credentials, directory)
             steps.callback(self._load_listed_revocations, directory)
             self.facts.load()
@@ -111,6 +113,14 @@ class Verifier:
         trust.freshness = {bytes.fromhex(org): age for org, age in ages.items()}
         self.hold(wallet.held if wallet else [])
 
+    def _load_enrollment(self, directory: AuthorityDir) -> None:
+        enrollment = directory.genesis.read()
+        if enrollment and enrollment.node != self.trust.entity_id:
+            raise UsageError(f"the enrollment in {directory.genesis.path} is another identity's")
+        if enrollment != self.enrollment:
+            self.enrollment = enrollment
+            self.hold(self.wallet)
+
     def hold(self, wallet: list[Held]) -> None:
         """Show these from now on, with the org certificate, on every connection."""
 
@@ -125,7 +135,7 @@ class Verifier:
             subnets=active("subnet"),
             channels=active("channel"),
             delegations=tuple(self._delegations[-MAX_DELEGATIONS:]),
-            genesis=self._genesis,
+            genesis=self.enrollment.certificate.encode() if self.enrollment else b"",
         )
         if proof != self.proof:
             self.proof, self.own = proof, Bearer(trust, trust.entity_id, proof)
@@ -134,11 +144,6 @@ class Verifier:
                     self.show_again(link, self.show_own)
         trust.changed()
         self.review()
-
-    def hold_genesis(self, certificate: bytes) -> None:
-        """Show this Genesis certificate too, in place of any earlier one."""
-        self._genesis = certificate
-        self.hold(self.wallet)
 
     def vouching(self, guest: Guest) -> Introduce:
         """For a Peer whose every call is the guest's, and has none of this node's rights."""
@@ -205,6 +210,9 @@ class Verifier:
         caller, trust, now = current_caller(), self.trust, self.now()
         if (proof := _decode(request)).guest:
             return self._seat_guest(caller, proof.guest)
+        if proof.genesis and self.before_judging_genesis:
+            await self.before_judging_genesis()
+            now = self.now()
         bearer = Bearer(trust, caller.entity_id, proof)
         org = trust.certificate and trust.certificate.org
         grantees = {each.grantee for each in bearer.grants if each.org == org}

@@ -4,6 +4,7 @@ owner-membership.json  owner-audience.key  revocation-state.json   as the Rust `
 credentials.json   its subnet and channel credentials     policy.json   freshness that it demands
 links.json         links that await approval, and what it has left
 facts-v1/          signed revocations and control facts
+genesis.json       its enrollment at a Genesis authority  genesis/      lists and evidence
 """
 
 from collections.abc import Mapping
@@ -75,6 +76,22 @@ class Policy(msgspec.Struct):
     """Seconds, by org."""
 
 
+class GenesisEnrollment(msgspec.Struct, frozen=True):
+    """It holds no secret. Keys are in base64, and times in seconds."""
+
+    url: str
+    root_key: str
+    audience: str
+    """The authority's key in its genesis block."""
+    node: bytes
+    sovereign_id: str
+    resource_prefix: str
+    certificate: str
+    renew_at: float
+    poll_interval: float
+    stale_after: float
+
+
 class Owner(NamedTuple):
     certificate: OrgCertificate
     audience: Audience | None
@@ -89,6 +106,7 @@ class AuthorityDir:
         self.state_path = root / "revocation-state.json"
         self.wallet = RecordFile(root / "credentials.json", Wallet)
         self.policy = RecordFile(root / "policy.json", Policy)
+        self.genesis = RecordFile(root / "genesis.json", GenesisEnrollment)
         self._facts = root / "facts-v1"
 
     def stamp(self) -> object:

@@ -57,6 +57,14 @@ class ServerOptions(AccessOptions):
         list[str] | None,
         option("--call-timeout", "[PATTERN=]DURATION", "Cancel a call that takes longer."),
     ] = None
+    governed: Annotated[
+        list[str] | None,
+        option("--governed", "PATTERN", "Each call to these tools needs a Genesis decision."),
+    ] = None
+    disclose: Annotated[
+        list[str] | None,
+        option("--disclose", "ARGUMENT", "Show this argument of governed tools to the authority."),
+    ] = None
     call_log: Annotated[
         str | None,
         option(
@@ -76,7 +84,9 @@ class ServerOptions(AccessOptions):
         parts = [text.rpartition("=") for text in self.call_timeout or ()]
         limits = {pattern: parse_timeout(text, "--call-timeout") for pattern, _, text in parts}
         include, exclude = tuple(self.include or ["*"]), tuple(self.exclude or ())
-        return Rules(include, exclude, (), limits.pop("", None), tuple(limits.items()))
+        timeout = limits.pop("", None)
+        governed, disclosed = tuple(self.governed or ()), tuple(self.disclose or ())
+        return Rules(include, exclude, (), timeout, tuple(limits.items()), governed, disclosed)
 
     def variables(self) -> dict[str, str]:
         variables: dict[str, str] = {}
@@ -169,6 +179,8 @@ def _publish(
     plan = joined or plan_service(invocation, target, metrics, listen=listen)
     options.root()
     options.check(has_state=joined is not None)
+    if options.governed and not joined:
+        raise UsageError("--governed needs --joined, with a state directory that is enrolled")
     if target.inspect_target:
         return plan
     from netmesh.cli.runner import run

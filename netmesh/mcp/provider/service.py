@@ -8,7 +8,10 @@ from operator import or_
 from pathlib import Path
 from typing import NamedTuple
 
-from netmesh.contracts.tool import Traits
+from msgspec.structs import replace
+
+from netmesh.base.errors import UsageError
+from netmesh.contracts.tool import MCP_BRIDGE, NATIVE, Tool, Traits
 from netmesh.mcp.upstream.endpoint import Endpoint
 from netmesh.mcp.upstream.process import Command
 from netmesh.rpc.access import Access
@@ -30,6 +33,22 @@ class Rules:
     timeout: float | None = None
     timeouts: tuple[tuple[str, float], ...] = ()
     """The first pattern that matches counts."""
+    governed: tuple[str, ...] = ()
+    disclosed: tuple[str, ...] = ()
+    """Names of arguments. Each governed tool that has one shows its value to the authority."""
+
+    def __post_init__(self) -> None:
+        if self.disclosed and not self.governed:
+            raise UsageError("arguments are disclosed only by governed tools, and none is named")
+
+    def govern(self, name: str, tool: Tool) -> Tool:
+        """Prompts and resources are never governed."""
+        if tool.compat_tier not in (NATIVE, MCP_BRIDGE):
+            return tool
+        if not _match(self.governed, (name, tool.tool_id)):
+            return tool
+        own = tool.input_schema.get("properties", {}).keys() & self.disclosed
+        return replace(tool, governed=True, disclosed=tuple(sorted(own.union(tool.disclosed))))
 
     def publishes(self, names: Sequence[str]) -> bool:
         return _match(self.include, names) and not _match(self.exclude, names)
@@ -49,7 +68,7 @@ class Rules:
     def unmatched(self, names: Sequence[str]) -> list[str]:
         """Patterns that are probably misspelt."""
         others = [pattern for right in self.rights for pattern in right.patterns]
-        patterns = (*self.include, *self.exclude, *others, *dict(self.timeouts))
+        patterns = (*self.include, *self.exclude, *others, *self.governed, *dict(self.timeouts))
         return [each for each in patterns if each != "*" and not _match([each], names)]
 
 

@@ -12,6 +12,7 @@ import time
 from collections.abc import Awaitable, Callable, Iterable
 from typing import Any, NamedTuple
 
+from netmesh.authority.rules import GenesisRole
 from netmesh.contracts.tool import MCP_PROMPT, MCP_RESOURCES, NATIVE, JsonObject, Tool, encode_tool
 from netmesh.mcp import payloads
 from netmesh.mcp.call_log import CallLog
@@ -54,6 +55,9 @@ class Shelf:
         self._history = hashlib.blake2s(os.urandom(8), digest_size=7)
         """Seeded anew: after a reload the same tools may be open to other callers."""
         mesh.catalog.open_to(self._audience)
+        by_role = any(isinstance(rule, GenesisRole) for rule in self._audience.rules)
+        if by_role and mesh.verifier.enrollment is None:
+            log.warning("%s: no Genesis role is admitted until `genesis enroll`", service.name)
 
     def ids(self, *, tools: bool = True) -> list[str]:
         """Of the tools, or else of the prompts and resources."""
@@ -75,6 +79,7 @@ class Shelf:
         for item in items:
             every_name += (names := (item.name, item.tool.tool_id))
             if service.rules.publishes(names):
+                item = item._replace(tool=service.rules.govern(item.name, item.tool))
                 first = new.setdefault(item.tool.tool_id, item)
                 if first.name != item.name:
                     skipped[item.name] = f"its id is taken by {first.name!r}"

@@ -1,0 +1,110 @@
+"""Starts the Genesis agent of a node whose state directory is, or becomes, enrolled.
+
+The agent belongs to a higher layer and loads the Genesis core, so it is found by name, and only
+when it is needed: showing the certificate for one call takes none of it.
+"""
+
+import asyncio
+import contextlib
+import importlib
+from typing import TYPE_CHECKING, Protocol
+
+from netmesh.base.changes import wait_for_event
+from netmesh.base.errors import UsageError
+from netmesh.base.extras import require_extra
+from netmesh.contracts.tool import Tool
+from netmesh.services.catalog_index import Capability
+from netmesh.services.governance import Handler
+from netmesh.services.permits import NoPermit
+from netmesh.wire.status import Status
+
+if TYPE_CHECKING:
+    from netmesh.node.core import Node
+
+_AGENT_MODULE = "netmesh.genesis.mesh.agent"
+_BRIEF_RUN = 5.0
+"""A node that lasts longer than this starts its agent unasked, to renew and to report."""
+_PATIENCE = 10.0
+_ADVICE = "enroll its state directory with `net-mesh genesis enroll`"
+
+
+class Agent(Protocol):
+    async def renew_if_due(self) -> None: ...
+
+    async def follow_revocations(self) -> None:
+        """Poll from now on. Return once the first poll is over, however it went."""
+
+    def guard(self, tool: Tool, handler: Handler) -> Handler: ...
+
+    async def petition(self, capability: Capability, request: bytes) -> bytes: ...
+
+    async def close(self) -> None: ...
+
+
+class GenesisDesk:
+    def __init__(self, node: "Node") -> None:
+        self._node, self._switchboard, self._verifier = node, node.switchboard, node.verifier
+        self._agent: Agent | None = None
+        self._has_settled = asyncio.Event()
+        self._is_wanted = asyncio.Event()
+
+    def begin(self) -> None:
+        """For an enrolled node. Only the first time counts."""
+        if self._verifier.before_judging_genesis is None:
+            self._verifier.before_judging_genesis = self._settle
+            bearers = (link.caller.bearer for link in self._switchboard.members)
+            if any(bearer and bearer.genesis for bearer in bearers):
+                self._is_wanted.set()
+            self._switchboard.start(self._run())
+
+    async def open(self) -> None:
+        """Renew first if that is due, since a brief run has no later chance."""
+        require_extra("genesis", "genesis_mesh", advice="the node is enrolled in Genesis, so ")
+        self.begin()
+        if self._is_wanted.is_set():
+            await self._settle()
+        enrollment = self._verifier.enrollment
+        if enrollment and enrollment.renew_at <= self._verifier.now():
+            agent = await self._load()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_BRIEF_RUN):
+                    await agent.renew_if_due()
+
+    async def close(self) -> None:
+        if agent := self._agent:
+            self._agent = None
+            await agent.close()
+
+    def guard(self, tool: Tool, handler: Handler) -> Handler:
+        if self._verifier.enrollment is None:
+            raise UsageError(f"{tool.name} is governed, and this node is not enrolled; {_ADVICE}")
+        self._is_wanted.set()
+        return self._started().guard(tool, handler)
+
+    async def petition(self, capability: Capability, request: bytes) -> bytes:
+        if self._verifier.enrollment is None:
+            reason = f"the tool is governed, and this node is not enrolled; {_ADVICE}"
+            raise NoPermit(Status.DENIED, reason)
+        return await (self._agent or await self._load()).petition(capability, request)
+
+    async def _run(self) -> None:
+        if not await wait_for_event(self._is_wanted, _BRIEF_RUN):
+            await self._load()
+            await self._is_wanted.wait()
+        await (await self._load()).follow_revocations()
+        self._has_settled.set()
+
+    async def _settle(self) -> None:
+        """The first caller with a certificate waits for the first list, and is not turned away."""
+        self._is_wanted.set()
+        await wait_for_event(self._has_settled, _PATIENCE)
+
+    async def _load(self) -> Agent:
+        # An import can take longer than peers wait for a sign of life.
+        await asyncio.to_thread(importlib.import_module, _AGENT_MODULE)
+        return self._started()
+
+    def _started(self) -> Agent:
+        self._agent = self._agent or importlib.import_module(_AGENT_MODULE).Agent(self._node)
+        assert self._agent
+        return self._agent
