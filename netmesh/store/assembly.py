@@ -18,7 +18,8 @@ _KEPT_BITS = 0o1777
 """Neither setuid nor setgid."""
 _WHILE_BUILDING = 0o600
 _UNDER_UMASK = -1
-_CACHED = 64 * MIB
+_CACHED = 8 * MIB
+"""So little that the same few pages serve a whole file, which is quicker than fresh ones."""
 
 
 class Assembly:
@@ -86,10 +87,12 @@ class Assembly:
                 try:
                     if file.mode != _UNDER_UMASK and mode not in self._unmasked:
                         self._set_mode(descriptor, mode)
+                    if is_large := len(file.ref.chunks) > 1:
+                        disk.reserve(descriptor, offset, chunk.size)
                     written = 0
                     while written < chunk.size:
                         written += os.pwrite(descriptor, data[written:], offset + written)
-                    if len(file.ref.chunks) > 1:
+                    if is_large:
                         disk.write_behind(descriptor, offset, chunk.size, _CACHED)
                 finally:
                     os.close(descriptor)

@@ -1,6 +1,8 @@
 """What writers of many or large files need of a file system."""
 
+import ctypes
 import errno
+import functools
 import os
 import shutil
 import stat
@@ -19,15 +21,28 @@ def opened_directory(path: Path, flags: int = 0) -> Iterator[int]:
         os.close(descriptor)
 
 
+@functools.cache
+def _libc() -> ctypes.CDLL:
+    return ctypes.CDLL(None, use_errno=True)
+
+
 def sync_file_system(descriptor: int) -> None:
     """One flush, where an fsync of each of 10,000 files would take a minute."""
     if sys.platform == "linux":
-        import ctypes
-
-        if ctypes.CDLL(None, use_errno=True).syncfs(descriptor):
+        if _libc().syncfs(descriptor):
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
     else:
         os.sync()
+
+
+def reserve(descriptor: int, offset: int, size: int) -> None:
+    """Allocate a range at once, which spares its write the bookkeeping of each block.
+
+    A failure is left for the write to meet. `os.posix_fallocate` will not do, since on a file
+    system without the call it writes to every block.
+    """
+    if sys.platform == "linux":
+        _libc().fallocate(descriptor, 0, ctypes.c_int64(offset), ctypes.c_int64(size))
 
 
 def write_behind(descriptor: int, offset: int, size: int, cached: int) -> None:
