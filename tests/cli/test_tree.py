@@ -24,6 +24,7 @@ SAMPLES = {
     "SHELL": "bash",
     "--key": "identity.toml",
 }
+LIVE_ONLY = {"transfer keep", *(f"aggregator {v}" for v in ("query", "spawn", "scale", "remove"))}
 GLOBAL_FLAGS = {name for parameter in global_parameters() for name in parameter.opts}
 
 
@@ -53,10 +54,10 @@ def having(flag):
 def complete_line(words, *extra):
     """The command with a value for everything that it requires."""
     line = [*words.split(), *extra]
-    if "--node-addr" in flags(words):
-        line += [*PEER, "--psk-hex", PSK]
-    if "--local" in flags(words):
+    if "--local" in flags(words) and words not in LIVE_ONLY:
         line += ["--local"]
+    elif "--node-addr" in flags(words):
+        line += [*PEER, "--psk-hex", PSK]
     for parameter in filter(lambda each: each.required, parameters(words)):
         if parameter.param_type_name == "option":
             line += [parameter.opts[0], SAMPLES.get(parameter.opts[0], "sample")]

@@ -104,6 +104,7 @@ COMMANDS = {
     "aggregator query": "aggregator:query",
     "aggregator spawn": "aggregator:spawn",
     "aggregator scale": "aggregator:scale",
+    "aggregator remove": "aggregator:remove",
     "org invite": "org_links:invite",
     "org approve": "org_links:approve",
     "org join": "org_links:join",
