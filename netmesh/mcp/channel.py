@@ -13,7 +13,7 @@ import stat
 from collections.abc import Callable
 
 from netmesh.base.limits import KIB
-from netmesh.mcp.lines import LineSplitter, LongLine
+from netmesh.mcp.lines import MAX_LINE, LineSplitter, LongLine
 
 _READ_SIZE = 64 * KIB
 _LARGEST_PIPE = 1024 * KIB
@@ -36,6 +36,7 @@ class LineChannel:
         on_end: Callable[[], None],
         *,
         pause_above: int | None = None,
+        max_line: int = MAX_LINE,
     ) -> None:
         """With `pause_above`, reading stops while that many bytes wait to be written."""
         self._loop = asyncio.get_running_loop()
@@ -45,7 +46,7 @@ class LineChannel:
         self._read_size = _READ_SIZE
         self._lines_this_turn = 0
         self._lines_come_singly = False
-        self._splitter = LineSplitter()
+        self._splitter = LineSplitter(max_line)
         self._unsent = bytearray()
         self._flushed = asyncio.Event()
         self._flushed.set()

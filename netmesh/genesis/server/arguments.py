@@ -17,13 +17,13 @@ def schema_of(tool: Tool) -> Json:
 
 
 @cache
-def _validator(tool: Tool) -> Any:
+def validator_of(tool: Tool) -> Any:
     return jsonschema_rs.Draft202012Validator(schema_of(tool), mask="the value")
 
 
 def check(tool: Tool, arguments: Json) -> None:
     try:
-        _validator(tool).validate(arguments)
+        validator_of(tool).validate(arguments)
     except jsonschema_rs.ValidationError as error:
         raise _explain(error) from None
 

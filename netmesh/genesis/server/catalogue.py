@@ -9,5 +9,8 @@ from netmesh.genesis.server.tool import Tool
 @cache
 def tools() -> Mapping[str, Tool]:
     from netmesh.genesis import offline, workflows
+    from netmesh.genesis.server.routes import ROUTES
+    from netmesh.genesis.server.status import STATUS
 
-    return {tool.name: tool for tool in (*offline.TOOLS, *workflows.TOOLS)}
+    everything = (STATUS, *(route.tool() for route in ROUTES), *offline.TOOLS, *workflows.TOOLS)
+    return {tool.name: tool for tool in everything}

@@ -27,6 +27,7 @@ from netmesh.store.documents import Document
 
 MAX_CONFIG = 64 * KIB
 MAX_FLEET = 16
+_MIN_TOKEN = 8
 DEFAULT = "default"
 """The name of the authority that the top-level keys describe."""
 
@@ -34,6 +35,14 @@ DEFAULT = "default"
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
     directory: Path = info.context or Path.cwd()
     return directory / path.expanduser()
+
+
+def _unwrapped(token: SecretStr) -> SecretStr:
+    text = "".join(token.get_secret_value().split())
+    # Results are searched for it, and a shorter text would be found in them by chance.
+    if len(text) < _MIN_TOKEN:
+        raise UsageError("too short to be the token_id of an invitation")
+    return SecretStr(text)
 
 
 Location = Annotated[Path, AfterValidator(_beside_config)]
@@ -69,7 +78,7 @@ class Config(_Section):
     operator_key_id: KeyId | None = None
     node_key_file: Location | None = None
     executor_key_file: Location | None = None
-    invite_token: SecretStr | None = None
+    invite_token: Annotated[SecretStr, AfterValidator(_unwrapped)] | None = None
     signer_files: dict[Name, Location] = {}
     signer_permissions: dict[Name, frozenset[str]] = {}
     workspace: Location | None = None
@@ -138,8 +147,11 @@ def parse_config(fields: Any, directory: Path) -> Config:
 
 
 def load_config(path: Path) -> Config:
-    with files.open_regular(path) as file:
-        document = Document(path, files.read_bounded(file, path, MAX_CONFIG), UsageError)
+    try:
+        with files.open_regular(path) as file:
+            document = Document(path, files.read_bounded(file, path, MAX_CONFIG), UsageError)
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}") from None
     try:
         fields = json.loads(document.text, object_pairs_hook=_each_once)
         return parse_config(fields, path.absolute().parent)

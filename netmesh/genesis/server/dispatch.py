@@ -1,10 +1,12 @@
 """The one path of every call: profiles, limits, handles, schema, the tool, then its answer."""
 
+import importlib
 import json
 import logging
+import threading
 import traceback
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from netmesh.base.errors import NetMeshError
 from netmesh.genesis.client import AuthorityRefused, AuthorityUnavailable, ReplyTooLarge
@@ -17,6 +19,8 @@ from netmesh.genesis.server.tool import Json, Result, Tool
 
 log = logging.getLogger(__name__)
 
+_LOADING = threading.Lock()
+
 
 @dataclass(frozen=True)
 class Answer:
@@ -25,6 +29,10 @@ class Answer:
     body: Json
     text: str
 
+    @classmethod
+    def of(cls, body: Json) -> Self:
+        return cls(body, encode(body))
+
     @property
     def is_error(self) -> bool:
         return self.body["outcome"] not in ("ok", "denied")
@@ -32,6 +40,13 @@ class Answer:
 
 def encode(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"), allow_nan=False)
+
+
+def load_core() -> None:
+    """The core's packages import each other, which is safe only on one thread at a time."""
+    with _LOADING:
+        for package in ("crypto", "models", "trust"):
+            importlib.import_module(f"genesis_mesh.{package}")
 
 
 def find(session: Session, name: str) -> Tool:
@@ -51,9 +66,10 @@ def call_tool(session: Session, tool: Tool, given: Json) -> Answer:
     try:
         require_profiles(session, tool)
         limit = session.config.max_input_bytes
-        if len(encode(given)) > limit:
+        if len(json.dumps(given, separators=(",", ":"), ensure_ascii=False).encode()) > limit:
             raise ToolError("input_too_large", f"the arguments exceed max_input_bytes ({limit})")
         resolved = session.handles.resolve(given, session.config.max_output_bytes)
+        load_core()
         arguments.check(tool, resolved)
         return _answer(session, tool, tool.run(Call(session, tool, resolved, given)))
     except Exception as error:
@@ -64,7 +80,7 @@ def failure(session: Session, error: ToolError) -> Answer:
     body = {"outcome": "error", "error": error.to_json()}
     if session.holds_secret(encode(body)):
         body["error"] = {"code": error.code, "message": "withheld, because it held a secret"}
-    return Answer(body, encode(body))
+    return Answer.of(body)
 
 
 def guard_output(session: Session, text: str, *, applied: bool = False) -> None:

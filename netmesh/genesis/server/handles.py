@@ -15,13 +15,14 @@ from typing import Any
 
 from netmesh.base.limits import MIB
 from netmesh.genesis.server.errors import ToolError, dotted
+from netmesh.genesis.server.tool import Json
 
-PATTERN = "^handle:[0-9a-f]{16}(/.*)?$"
 MAX_HANDLES = 4096
 MAX_BYTES = 64 * MIB
 MAX_NAMED = 20
 
-_HANDLE = re.compile(PATTERN)
+_HANDLE = re.compile("handle:[0-9a-f]{16}(/.*)?")
+_SCHEMA = {"type": "string", "pattern": "^handle:"}
 
 
 def is_handle(value: object) -> bool:
@@ -89,6 +90,26 @@ def _follow(value: Any, pointer: list[str], field: str) -> Any:
         message = f"{field}: the handle's result has no such part"
         raise ToolError("unknown_handle", message, field=field) from None
     return value
+
+
+def admitted_by(schema: Json) -> Json:
+    """`schema` for a host that validates: it admits a handle wherever a record may stand."""
+
+    def admit(node: Json) -> Json:
+        if "properties" in node:
+            return node | {"properties": {k: admit(v) for k, v in node["properties"].items()}}
+        if "$ref" in node or node.get("type") in ("object", "array") or "anyOf" in node:
+            if isinstance(node.get("items"), dict) and node["items"].get("type") == "string":
+                return node
+            inner = {key: value for key, value in node.items() if key != "description"}
+            if isinstance(inner.get("items"), dict):
+                inner["items"] = admit(inner["items"])
+            kinds = [admit(kind) if "items" in kind else kind for kind in inner.pop("anyOf", ())]
+            either = inner | {"anyOf": [*kinds, _SCHEMA]} if kinds else {"anyOf": [inner, _SCHEMA]}
+            return either | {key: node[key] for key in node.keys() & {"description"}}
+        return node
+
+    return admit(schema)
 
 
 def records_in(value: Any, handle: str) -> list[str]:

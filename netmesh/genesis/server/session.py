@@ -11,13 +11,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from netmesh.base.errors import UsageError
-from netmesh.genesis.client import AuthorityClient, Operator, Reply
+from netmesh.base.secret_files import read_secret
+from netmesh.genesis.client import AuthorityClient, Operator, Reply, public_key
 from netmesh.genesis.key_files import encode, read_private
 from netmesh.genesis.server import catalogue
 from netmesh.genesis.server.config import DEFAULT, AuthorityConfig, Config, key_of
 from netmesh.genesis.server.errors import ToolError, dotted, invalid_argument, not_configured
-from netmesh.genesis.server.handles import Handles
+from netmesh.genesis.server.handles import Handles, is_handle
 from netmesh.genesis.server.tool import Json, Tool
+from netmesh.store.identity_file import load_identity
 
 if TYPE_CHECKING:
     from nacl.signing import SigningKey
@@ -28,9 +30,7 @@ class Session:
         self.config = config
         self.handles = Handles()
         self.authorities = config.all_authorities()
-        self.invite_token = config.invite_token and "".join(
-            config.invite_token.get_secret_value().split()
-        )
+        self.invite_token = config.invite_token.get_secret_value() if config.invite_token else None
         self._seeds = {key: _read(key, path) for key, path in self._key_files().items() if path}
         self._keys: dict[str, SigningKey] = {}
         self._secrets = [
@@ -59,6 +59,10 @@ class Session:
         if config_key not in self._keys:
             self._keys[config_key] = SigningKey(self._seeds[config_key])
         return self._keys[config_key]
+
+    def public_keys(self) -> dict[str, str]:
+        """The public half of each key, by its config key."""
+        return {name: public_key(self.key(name)) for name in self._seeds}
 
     def holds_secret(self, text: str) -> bool:
         return any(secret in text for secret in self._secrets)
@@ -109,6 +113,8 @@ class Session:
 
 def _read(key: str, path: Path) -> bytes:
     try:
+        if key == "node_key_file" and b"seed_hex" in read_secret(path):
+            return load_identity(path).seed
         return read_private(path).seed
     except OSError as error:
         # The path is left out: it may be the key itself, pasted in the wrong place.
@@ -188,6 +194,19 @@ class Call:
     def executor_key(self) -> "SigningKey":
         self.require("node")
         return self.session.key("executor_key_file")
+
+    def invite_token(self) -> str:
+        """The token of the `invitation` that this server was given, or else the config's."""
+        self.require("node")
+        if "invitation" not in self.arguments:
+            if not self.session.invite_token:
+                raise not_configured("invite_token")
+            return self.session.invite_token
+        handle = self.given.get("invitation")
+        if not is_handle(handle) or "token_id" not in self.arguments["invitation"]:
+            reason = "must be the handle of a result of na_admin_create_invite"
+            raise invalid_argument("invitation", reason)
+        return str(self.arguments["invitation"]["token_id"])
 
     def authority(self, name: str | None = None, field: str = "authority") -> Authority:
         """The authority that the argument `field` named; by default, that of `authority_url`."""

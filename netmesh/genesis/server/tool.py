@@ -12,6 +12,13 @@ Profile = Literal["read", "verify", "operator", "node", "write", "sign", "local"
 PROFILES: tuple[Profile, ...] = get_args(Profile)
 Outcome = Literal["ok", "denied", "rejected", "incomplete"]
 
+INVITATION = {
+    "type": "object",
+    "description": "The handle of a result of na_admin_create_invite; omit it to use the "
+    "config's invite_token",
+}
+"""The schema of the argument that `Call.invite_token` reads."""
+
 
 @dataclass(frozen=True)
 class Tool:
