@@ -44,6 +44,8 @@ class Call(NamedTuple):
     tool: str
     outcome: str
     duration_us: int
+    guest: tuple[str, str] | None = None
+    """A browser's key, and the entity id of the anchor that vouched for it."""
 
 
 def default_path(state_dir: Path | None) -> Path:
@@ -94,8 +96,11 @@ class CallLog:
             (int((epoch + began) * 1e3), *who[caller], tool, outcome, int((ended - began) * 1e6))
             for caller, tool, outcome, began, ended in zip(*[iter(batch)] * 5, strict=True)
         )
+        lines: Iterator[tuple[object, ...]] = rows
+        if guests := {c: (c.guest.key.hex(), c.anchor.hex()) for c in who if c.guest and c.anchor}:
+            lines = ((*row, guests.get(c)) for row, c in zip(rows, batch[::5], strict=True))
         try:
-            _append(self._path, msgspec.json.Encoder().encode_lines(rows))
+            _append(self._path, msgspec.json.Encoder().encode_lines(lines))
         except OSError as error:
             if not self._has_warned:
                 log.warning("calls are missing from the call log: %s", error)

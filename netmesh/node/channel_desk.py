@@ -1,6 +1,6 @@
 """What `up` does about channels and its gateway. Each change is stored before it is in force."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any, Self
 
 from netmesh.authority.channel import channel_hash
@@ -69,15 +69,21 @@ class ChannelDesk:
         self.channels.carry(served)
 
     async def _serve(
-        self, channel: str, roots: list[str], visibility: str | None, authority: str | None
+        self,
+        channel: str,
+        roots: list[str],
+        visibility: str | None,
+        authority: str | None,
+        anchors: Sequence[str] = (),
     ) -> Report:
-        self._keep(served := self.channels.terms(channel, roots, visibility, authority))
+        self._keep(served := self.channels.terms(channel, roots, visibility, authority, anchors))
         return {
             "canonical_hash": _hash(served),
             "channel": served.channel,
             "served": True,
             "token_roots": [each.hex() for each in served.roots],
             "visibility": served.visibility,
+            **_anchors(served),
         }
 
     async def _unserve(self, channel: str) -> Report:
@@ -94,6 +100,7 @@ class ChannelDesk:
                 "visibility": each.visibility,
                 "subscribers": len(self.channels.carriers[name].subscribers),
                 "published": self.channels.carriers[name].published,
+                **_anchors(each),
             }
             for name, each in self._terms().items()
         ]
@@ -166,6 +173,10 @@ class ChannelDesk:
             "peer_subnets": _scopes(peers),
             "export_rules": sum(bool(each.exports) for each in terms),
         }
+
+
+def _anchors(served: Served) -> Report:
+    return {"anchors": [each.hex() for each in served.anchors]} if served.anchors else {}
 
 
 def _hash(served: Served) -> str:

@@ -58,12 +58,13 @@ class Channels:
         *roots: Key,
         visibility: Visibility | str | None = None,
         subnet_authority: Key | None = None,
+        anchors: Iterable[Key] = (),
     ) -> None:
-        """Carry a channel for the holders of credentials from these roots.
+        """Carry a channel for the holders of credentials from these roots, and anchors' browsers.
 
-        Serving it again replaces the roots, and keeps whatever else is not given.
+        Serving it again replaces the roots and anchors, and keeps whatever else is not given.
         """
-        self.carry(self.terms(channel, roots, visibility, subnet_authority))
+        self.carry(self.terms(channel, roots, visibility, subnet_authority, anchors))
 
     def export(self, channel: str, *targets: str) -> None:
         """Set the subnets that an exported channel reaches. With none, it reaches no other."""
@@ -96,13 +97,21 @@ class Channels:
         raise NetMeshError(f"this node does not serve {channel!r}; see `net-mesh channel serve`")
 
     def terms(
-        self, channel: str, roots: Iterable[Key], visibility: str | None, authority: Key | None
+        self,
+        channel: str,
+        roots: Iterable[Key],
+        visibility: str | None,
+        authority: Key | None,
+        anchors: Iterable[Key] = (),
     ) -> Served:
         """What `serve` would put in force."""
         channel = parse_channel(channel)
         keys = tuple(dict.fromkeys(_key(each, "a token root") for each in roots))
         if not 0 < len(keys) <= MAX_ROOTS:
             raise UsageError(f"a channel has 1 to {MAX_ROOTS} token roots")
+        vouchers = tuple(dict.fromkeys(_key(each, "an anchor") for each in anchors))
+        if len(vouchers) > MAX_ROOTS:
+            raise UsageError(f"a channel has at most {MAX_ROOTS} anchors")
         old = self.carriers.get(channel)
         if not old and len(self.carriers) >= MAX_SERVED:
             raise UsageError(f"a node serves at most {MAX_SERVED} channels")
@@ -110,7 +119,7 @@ class Channels:
         kind = before.visibility if visibility is None else Visibility.parse(visibility)
         key = before.authority if authority is None else _key(authority, "a subnet authority")
         keeps_exports = (kind, key) == (before.visibility, before.authority)
-        return Served(channel, keys, kind, key, before.exports if keeps_exports else ())
+        return Served(channel, keys, kind, key, before.exports if keeps_exports else (), vouchers)
 
     def terms_with_exports(self, channel: str, targets: Iterable[str]) -> Served:
         """What `export` would put in force."""
@@ -149,9 +158,10 @@ class Channels:
         if isinstance(via, Key):
             via = _key(via, "the serving node's entity id")
         channel = parse_channel(channel)
-        return Route(channel, partial(self._find, channel, via), self._mesh.verifier)
+        return Route(channel, partial(self.serving, channel, via), self._mesh.verifier)
 
-    async def _find(self, channel: str, via: Peer | bytes | None) -> Peer:
+    async def serving(self, channel: str, via: Peer | bytes | None) -> Peer:
+        """The node that serves a channel."""
         mesh = self._mesh
         if mesh.ended:
             raise mesh.ended

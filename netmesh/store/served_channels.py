@@ -16,6 +16,8 @@ class Served(msgspec.Struct, frozen=True):
     """Whose subnets its visibility speaks of."""
     exports: tuple[int, ...] = ()
     """The scopes that an exported channel reaches."""
+    anchors: tuple[bytes, ...] = ()
+    """Those whose browsers may publish and subscribe, as their credentials say."""
 
     def __post_init__(self) -> None:
         if self.visibility is not Visibility.GLOBAL and self.authority is None:

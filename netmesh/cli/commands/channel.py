@@ -50,10 +50,14 @@ def serve(
         str | None,
         option("--subnet-authority", "ENTITY", "The authority of the subnets that it may reach."),
     ] = None,
+    allow_anchor: Annotated[
+        list[str] | None,
+        option("--allow-anchor", "ID", "Admit the browsers that this anchor vouches for."),
+    ] = None,
 ) -> object:
     """Have the running node carry a channel, now and after each restart.
 
-    Serving a channel again replaces its roots.
+    Serving a channel again replaces its roots and anchors.
     """
     from netmesh.contracts.channels import Visibility
 
@@ -64,6 +68,7 @@ def serve(
         roots=[_entity(each, "--token-root") for each in token_root],
         visibility=None if visibility is None else Visibility.parse(visibility),
         authority=_entity(subnet_authority, "--subnet-authority"),
+        anchors=[_entity(each, "--allow-anchor") for each in allow_anchor or ()],
     )
     for grant in control.ask("status").get("node", {}).get("enrollment", {}).get("channels", ()):
         if grant["channel"] == served["channel"] and grant["root"] not in served["token_roots"]:

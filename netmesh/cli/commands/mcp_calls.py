@@ -18,6 +18,8 @@ from netmesh.cli.service_options import StateOptions
 if TYPE_CHECKING:
     from netmesh.mcp.call_log import Call
 
+_LONG = ("entity_id", "browser", "anchor")
+
 
 def calls(
     invocation: Invocation,
@@ -29,7 +31,7 @@ def calls(
         str, option("--tool", "PATTERN", "Only calls whose TOOL or SERVER/TOOL matches.")
     ] = "*",
     caller: Annotated[
-        str | None, option("--caller", "WHO", "Only this member's name, or entity id.")
+        str | None, option("--caller", "WHO", "Only this name, entity id, browser or anchor.")
     ] = None,
     since: Annotated[
         str | None, option("--since", "DURATION", "Only calls of the last 30m, 2d and so on.")
@@ -54,9 +56,10 @@ def calls(
 
     def is_wanted(call: "Call") -> bool:
         names = (call.tool, call.tool.partition("/")[2])
+        callers = (call.caller, call.member.lower(), *(call.guest or ()))
         return (
             call.time_ms >= start
-            and (caller is None or caller.lower() in (call.caller, call.member.lower()))
+            and (caller is None or caller.lower() in callers)
             and any(fnmatchcase(name, tool.lower()) for name in names)
         )
 
@@ -65,7 +68,7 @@ def calls(
         int(limit), enumerate(found), key=lambda each: (each[1].time_ms, each[0])
     )
     rows = [_row(call) for _, call in reversed(latest)]
-    brief = [{key: row[key] for key in row if key != "entity_id"} for row in rows]
+    brief = [{key: row[key] for key in row if key not in _LONG} for row in rows]
     invocation.output.show(rows, human=brief)
     return None
 
@@ -79,4 +82,5 @@ def _row(call: "Call") -> dict[str, object]:
         "tool": call.tool,
         "outcome": call.outcome,
         "duration_ms": call.duration_us / 1e3,
+        **(dict(zip(("browser", "anchor"), call.guest, strict=True)) if call.guest else {}),
     }

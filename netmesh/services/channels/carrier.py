@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from netmesh.authority.channel import ChannelRights, channel_hash
-from netmesh.authority.rules import InSubnet, OnChannel
+from netmesh.authority.rules import InSubnet, OnChannel, ViaAnchor
 from netmesh.authority.subnet import GLOBAL
 from netmesh.base.background import background
 from netmesh.base.changes import Changes
@@ -59,7 +59,8 @@ class Carrier:
         """The serving identity reads all that it carries anyway, but it may not publish unasked."""
         channel = channel_hash(self.served.channel)
         rules = frozenset(OnChannel(root, channel, right) for root in self.served.roots)
-        return Access(rules=rules, owner=right is ChannelRights.SUBSCRIBE)
+        guests = frozenset(map(ViaAnchor, self.served.anchors))
+        return Access(rules=rules | guests, owner=right is ChannelRights.SUBSCRIBE)
 
     def change(self, served: Served) -> None:
         """Under new roots or a new visibility, each subscriber must pass the gate again."""
@@ -188,7 +189,7 @@ class Carrier:
 
 
 def _terms(served: Served) -> object:
-    return served.roots, served.visibility, served.authority
+    return served.roots, served.anchors, served.visibility, served.authority
 
 
 def _closed() -> RpcError:
