@@ -15,6 +15,12 @@ def parse_unsigned(text: str, what: str, *, bits: int = 64) -> int:
     return int(text)
 
 
+def parse_count(text: str, what: str) -> int:
+    if not re.fullmatch(r"0*[1-9][0-9]{0,11}", text.strip()):
+        raise UsageError(f"{what} must be a whole number above 0")
+    return int(text)
+
+
 def parse_seconds(text: str, what: str) -> int:
     """A lifetime, rounded up to the whole seconds that credentials count in."""
     seconds = math.ceil(parse_duration(text, what))

@@ -1,5 +1,6 @@
 """What an anchor keeps, under `anchor/` in a state directory.
 
+identity.toml the anchor's own key, unless it has joined or was given another
 issuer.toml   the key that signs credentials, unless the anchor was given another
 card.json     what `anchor credential mint` needs, written at each start
 ledger.db     spent and revoked credentials
@@ -24,6 +25,7 @@ class SavedCard(msgspec.Struct, frozen=True):
 class AnchorDir:
     def __init__(self, state_dir: str | Path) -> None:
         self.path = root = paths.expand(state_dir).absolute() / "anchor"
+        self.identity_path = root / "identity.toml"
         self.issuer_path = root / "issuer.toml"
         self.ledger_path = root / "ledger.db"
         self.card = RecordFile(root / "card.json", SavedCard)

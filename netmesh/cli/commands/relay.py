@@ -1,18 +1,19 @@
 """`net-mesh relay serve`: a blind relay."""
 
-import re
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from netmesh.base import ids
 from netmesh.base.address import HostPort
+from netmesh.base.descriptors import allow_many_sockets
 from netmesh.base.errors import UsageError
 from netmesh.base.limits import MIB
 from netmesh.cli.invocation import Invocation
 from netmesh.cli.options import option
 from netmesh.cli.output import Output
 from netmesh.cli.service_options import MetricsOptions
+from netmesh.cli.values import parse_count
 
 if TYPE_CHECKING:
     from netmesh.protocol.registry import Quotas
@@ -51,20 +52,14 @@ def serve(
     from netmesh.protocol.registry import Quotas
 
     quotas = Quotas(
-        _count(max_registrations, "--max-registrations"),
-        _count(max_channels, "--max-channels-per-registration"),
-        _count(max_rate, "--max-mib-per-second") * MIB,
+        parse_count(max_registrations, "--max-registrations"),
+        parse_count(max_channels, "--max-channels-per-registration"),
+        parse_count(max_rate, "--max-mib-per-second") * MIB,
     )
     issuers = [issuer for text in allow_issuer or () for issuer in _issuers(text)]
     place, monitor = parse_bind(bind, "--bind"), metrics.address()
     work = partial(_serve, place, issuers, quotas, monitor, invocation.output)
     return run_until_stopped(lambda: work, hosted=True)
-
-
-def _count(text: str, flag: str) -> int:
-    if not re.fullmatch(r"0*[1-9][0-9]{0,11}", text.strip()):
-        raise UsageError(f"{flag} must be a whole number above 0")
-    return int(text)
 
 
 def _issuers(text: str) -> list[bytes]:
@@ -90,14 +85,11 @@ async def _serve(
     bind: HostPort, issuers: list[bytes], quotas: "Quotas", monitor: HostPort | None, output: Output
 ) -> None:
     import asyncio
-    import resource
 
     from netmesh.transport.relay_server import serve_relay
     from netmesh.transport.udp import UdpNetwork
 
-    with suppress(ValueError, OSError):  # Each TCP client takes a descriptor.
-        most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    allow_many_sockets()
     async with AsyncExitStack() as cleanup:
         server = await cleanup.enter_async_context(serve_relay(UdpNetwork(), bind, issuers, quotas))
         ready: dict[str, object] = {"event": "ready", "relay": str(server.socket.local)}
