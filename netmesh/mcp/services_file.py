@@ -11,7 +11,7 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import NamedTuple
 
-from netmesh.authority.rules import parse_callers
+from netmesh.authority.rules import ViaAnchor, parse_callers
 from netmesh.base import paths
 from netmesh.base.durations import parse_duration
 from netmesh.base.errors import UsageError
@@ -270,6 +270,9 @@ def _access(allow: object) -> Access:
         return Access.PUBLIC
     if not isinstance(allow, list) or not all(type(each) in (str, int) for each in allow):
         raise UsageError('"allow" must be "members" or a list of ids')
-    if "members" in allow:
+    named = [parse_callers(str(each), 'each of "allow"') for each in allow if each != "members"]
+    if "members" not in allow:
+        return Access.allow(*named)
+    if not named or not all(isinstance(each, ViaAnchor) for each in named):
         raise UsageError('to admit every member, write "allow": "members", without a list')
-    return Access.allow(*(parse_callers(str(each), 'each of "allow"') for each in allow))
+    return Access.allow(*named) | Access.PUBLIC
