@@ -73,7 +73,7 @@ def call_tool(session: Session, tool: Tool, given: Json) -> Answer:
         arguments.check(tool, resolved)
         return _answer(session, tool, tool.run(Call(session, tool, resolved, given)))
     except Exception as error:
-        return failure(session, _as_tool_error(error, tool))
+        return failure(session, as_tool_error(error, tool))
 
 
 def failure(session: Session, error: ToolError) -> Answer:
@@ -111,7 +111,7 @@ def _answer(session: Session, tool: Tool, returned: Any) -> Answer:
     return Answer(body | {"result": value}, f'{encode(body)[:-1]},"result":{text}}}')
 
 
-def _as_tool_error(error: Exception, tool: Tool) -> ToolError:
+def as_tool_error(error: Exception, tool: Tool) -> ToolError:
     if isinstance(error, ToolError):
         return error
     if isinstance(error, AuthorityUnavailable):

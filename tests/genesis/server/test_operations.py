@@ -3,7 +3,9 @@
 from datetime import UTC, datetime, timedelta
 
 from genesis_mesh.crypto import load_private_key
+from genesis_mesh.models.agreement import AgreementTerms, CapabilityOffer
 from genesis_mesh.models.key_succession import KeySuccessionRecord
+from genesis_mesh.trust.agreement import build_counter
 from genesis_mesh.trust.key_succession import sign_succession
 
 from netmesh.genesis.server.routes import decisions, membership, recognition
@@ -181,18 +183,29 @@ def test_decisions(tmp_path):
 
 
 def negotiate(na):
-    itself = {"subject_sovereign_id": "testnet", "subject_public_keys": [na.authority.public_key]}
-    na.ok("treaties_issue_treaty", itself | {"scope": {"allowed_roles": ["role:client"]}})
+    """The agreement that a peer counters and the authority accepts."""
+    peer = Signer("peer")
+    treaty = {"subject_sovereign_id": "peer", "subject_public_keys": [peer.public]}
+    na.ok("treaties_issue_treaty", treaty | {"scope": {"allowed_roles": ["role:client"]}})
     terms = {"capabilities": ["read", "write"], **window()}
-    offered = {"responder_sovereign_id": "testnet", "expires_at": hours(1)}
+    offered = {"responder_sovereign_id": "peer", "expires_at": hours(1)}
     offer = na.ok("agreement_build_offer", terms | offered)
-    counter = na.ok("agreement_build_counter", terms | {"offer": offer, "capabilities": ["read"]})
+    narrower = terms | {"capabilities": ["read"]}
+    assert na.ok("agreement_build_counter", narrower | {"offer": offer})["signatures"]
     assert na.ok("agreement_accept", {"offer": offer})["offer_id"] == offer["offer_id"]
-    agreement = na.ok("agreement_accept", {"counter": counter, "original_offer": offer})
-    keys = {f"{side}_public_keys": [na.authority.public_key] for side in ("offerer", "responder")}
-    assert na.ok("agreement_verify", {"agreement": agreement} | keys)["accepted"]
-    keys["offerer_public_keys"] = [STRANGER.public]
-    na.denied("agreement_verify", {"agreement": agreement} | keys)
+
+    graph = na.ok("treaties_recognition_graph")
+    graph["recognition_edges"] += [
+        edge | {"from": edge["to"], "to": edge["from"]} for edge in graph["recognition_edges"]
+    ]
+    counter = build_counter(
+        CapabilityOffer(**offer), AgreementTerms(**narrower), graph, peer.key, issued_by="peer"
+    )
+    countered = {"counter": counter.model_dump(mode="json"), "original_offer": offer}
+    agreement = na.ok("agreement_accept", countered)
+    signed = {"agreement": agreement, "offerer_public_keys": [na.authority.public_key]}
+    assert na.ok("agreement_verify", signed | {"responder_public_keys": [peer.public]})["accepted"]
+    na.denied("agreement_verify", signed | {"responder_public_keys": [STRANGER.public]})
     return agreement
 
 
