@@ -25,7 +25,9 @@ class _Recorder(logging.Handler):
             self.handleError(record)
             return
         daemon, source = getattr(record, "daemon", None), getattr(record, "failure", None)
-        self._journal.note(LEVELS[min(record.levelno // 10, len(LEVELS) - 1)], message, daemon)
+        self._journal.note(
+            LEVELS[min(record.levelno // 10, len(LEVELS) - 1)], message, daemon=daemon
+        )
         is_operations = record.name.startswith("netmesh.services.operations")
         if source or record.levelno >= (logging.WARNING if is_operations else logging.ERROR):
             source = source or record.name.removeprefix("netmesh.").removeprefix("services.")
@@ -38,8 +40,7 @@ async def keep_journal(directory: Path, node_id: int) -> AsyncIterator[Journal]:
     journal = Journal(node_id)
 
     def heard(daemon: str, lines: list[str]) -> None:
-        for line in lines:
-            journal.note("Info", line, daemon)
+        journal.note("Info", *lines, daemon=daemon)
 
     with logs.copied_to(_Recorder(journal)), server_log.listening(heard):
         async with journal.kept_in(directory / "node" / "journal.db"):

@@ -14,7 +14,7 @@ MAX_REPLICAS = 16
 CAPABILITIES, RESERVATIONS = 1, 3
 KINDS = {CAPABILITIES: "capabilities", RESERVATIONS: "reservations"}
 
-NO_AGGREGATOR = {
+NO_AGGREGATOR: dict[str, object] = {
     "aggregator_installed": False,
     "source_subnet": None,
     "fold_kinds": [],

@@ -31,7 +31,7 @@ class Census(NamedTuple):
             for each in self.subnets
             if covers(source.scope, each.scope) and source.authority in (None, each.authority)
         ]
-        if source == (None, 0):
+        if source.authority is None and not source.scope:
             yield source, list(self.nodes.values())
             inside = [each for each in inside if each.scope]
         elif not inside:

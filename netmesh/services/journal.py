@@ -104,8 +104,9 @@ class Ring(Generic[R]):
             self._waiting.append(row)
 
     def load(self, file: JournalFile) -> None:
-        self.rows.extend(map(self._decoder.decode, file.load(self.name)))
-        self.inherited = self._numbered = self.last
+        for batch in file.load(self.name):
+            self.rows.extend(self._decoder.decode_lines(batch))
+            self.inherited = self._numbered = self.last
 
     async def publish(self, file: JournalFile | None) -> None:
         """Save the rows that wait, and show them even if that fails."""
@@ -114,8 +115,8 @@ class Ring(Generic[R]):
             self._waiting.clear()
         try:
             if rows and file:
-                encoded = [(row.seq, msgspec.json.encode(row)) for row in rows]
-                await asyncio.to_thread(file.append, self.name, encoded, self.length)
+                batch = msgspec.json.Encoder().encode_lines(rows)
+                await asyncio.to_thread(file.append, self.name, rows[-1].seq, batch, self.length)
         finally:
             if rows:
                 self.rows.extend(rows)
@@ -134,10 +135,11 @@ class Journal:
         self._is_woken = False
         self._problem: str | None = None
 
-    def note(self, level: str, message: str, daemon: str | None = None) -> None:
+    def note(self, level: str, *messages: str, daemon: str | None = None) -> None:
         source = None if daemon is None else daemon_id(self.node_id, daemon)
-        text = _clean(message)
-        self.logs.add(LogRow(0, _now_ms(), level, source, self.node_id, text, daemon=daemon))
+        now = _now_ms()
+        for text in map(_clean, messages):
+            self.logs.add(LogRow(0, now, level, source, self.node_id, text, daemon=daemon))
         self._wake()
 
     def fail(self, source: str, reason: str) -> None:
@@ -200,6 +202,10 @@ def _now_ms() -> int:
     return time.time_ns() // 1_000_000
 
 
+def _hidden(credential: re.Match[str]) -> str:
+    return f"{credential[1] or credential[2]}<hidden>"
+
+
 def _clean(text: str) -> str:
-    text = printable(_CREDENTIAL.sub(r"\1\2<hidden>", text[: 2 * MAX_TEXT]))
+    text = printable(_CREDENTIAL.sub(_hidden, text[: 2 * MAX_TEXT]))
     return text if len(text) <= MAX_TEXT else f"{text[: MAX_TEXT - 6]} [...]"

@@ -1,12 +1,11 @@
-"""The newest rows of a node's logs, kept for its next run. Each named ring has a length."""
+"""The newest rows of a node's logs, kept for its next run. They are saved in batches."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from netmesh.store.database import Database
 
 _MIGRATIONS = [
-    ["CREATE TABLE rows (ring TEXT, seq INTEGER, body BLOB NOT NULL, PRIMARY KEY (ring, seq))"]
+    ["CREATE TABLE batches (ring TEXT, seq INTEGER, body BLOB NOT NULL, PRIMARY KEY (ring, seq))"]
 ]
 
 
@@ -20,11 +19,11 @@ class JournalFile:
     def load(self, ring: str) -> list[bytes]:
         """Oldest first."""
         with self._database.transaction(write=False) as db:
-            found = db.execute("SELECT body FROM rows WHERE ring = ? ORDER BY seq", [ring])
+            found = db.execute("SELECT body FROM batches WHERE ring = ? ORDER BY seq", [ring])
             return [body for (body,) in found]
 
-    def append(self, ring: str, rows: Sequence[tuple[int, bytes]], keep: int) -> None:
-        """Add rows, each with its number, and forget those `keep` or more behind the last."""
+    def append(self, ring: str, last: int, batch: bytes, keep: int) -> None:
+        """Add a batch that ends with the row `last`, and forget any that ends `keep` rows back."""
         with self._database.transaction() as db:
-            db.execute("DELETE FROM rows WHERE ring = ? AND seq <= ?", [ring, rows[-1][0] - keep])
-            db.executemany("REPLACE INTO rows VALUES (?, ?, ?)", ((ring, *row) for row in rows))
+            db.execute("DELETE FROM batches WHERE ring = ? AND seq <= ?", [ring, last - keep])
+            db.execute("REPLACE INTO batches VALUES (?, ?, ?)", [ring, last, batch])

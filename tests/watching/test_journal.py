@@ -71,7 +71,7 @@ def test_rows_that_are_gone_are_counted_and_the_file_stays_bounded(tmp_path):
         assert (page["missed"], page["rows"][0]["seq"]) == (10, before + 11)
         assert page["next"] < page["last"]
     with contextlib.closing(JournalFile(tmp_path / "node" / "journal.db")) as file:
-        assert len(file.load("logs")) == LOG_ROWS
+        assert LOG_ROWS <= b"".join(file.load("logs")).count(b"\n") < 2 * LOG_ROWS
 
 
 @pytest.mark.parametrize("knows_the_run", [True, False])
@@ -110,7 +110,7 @@ def test_a_file_that_cannot_be_used_is_left_alone_and_rows_still_show(tmp_path, 
 def test_filters(tmp_path):
     async def scenario(journal, desk):
         journal.note("Info", "plain")
-        journal.note("Info", "said", "tools")
+        journal.note("Info", "said", daemon="tools")
         log.warning("crashed", extra=marks(daemon="tools", failure="daemon"))
         log.error("broken")
         await shown(journal.failures, 2)

@@ -38,7 +38,8 @@ def inspect(
         return plan
     if plan.is_local:
         return aggregation.NO_AGGREGATOR
-    return _with_summaries(invocation, plan.ask("aggregator_inspect", name=wanted))
+    _show_summaries(invocation, plan.ask("aggregator_inspect", name=wanted))
+    return None
 
 
 def ls(
@@ -75,7 +76,8 @@ def query(
         return {"provider_node_id": node, **plan.report(invocation)}
     if (peer := getattr(plan.way, "target", None)) and peer.node_id == node:
         plan = replace(plan, node=None)  # Only an operator's request may name another node.
-    return _with_summaries(invocation, plan.ask("aggregator_query", kind=fold, fresh=fresh))
+    _show_summaries(invocation, plan.ask("aggregator_query", kind=fold, fresh=fresh))
+    return None
 
 
 def spawn(
@@ -123,7 +125,7 @@ def _brief(group: Report) -> Report:
     return shown | {"problem": sorted(problems)}
 
 
-def _with_summaries(invocation: Invocation, report: Report) -> None:
+def _show_summaries(invocation: Invocation, report: Report) -> None:
     rows = [
         {
             "group": each["group"],
