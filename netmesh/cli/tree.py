@@ -74,6 +74,7 @@ class Leaf(TyperCommand):
     allow_extra_args = True  # They are refused in `parse_args`, without being quoted.
 
     def __init__(self, words: str) -> None:
+        self._words = words
         module, _, name = COMMANDS[words].partition(":")
         self.function: Callable[..., object] = getattr(
             import_module(f"netmesh.cli.commands.{module}"), name
@@ -133,6 +134,11 @@ class Leaf(TyperCommand):
             )
 
     def format_options(self, ctx: Context, formatter: HelpFormatter) -> None:
+        from netmesh.cli.examples import examples_of
+
+        with formatter.section("Examples"):
+            for example in examples_of(self._words):  # Unwrapped, so that it can be copied.
+                formatter.write(f"  {PROGRAM} {example}\n")
         _format_parameters(self, ctx, formatter)
 
 
