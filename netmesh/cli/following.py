@@ -36,7 +36,7 @@ class Follower:
                 signal.pause()
             while not plan.is_local:
                 try:
-                    plan._converse(operation, self._asking, _WAIT + PATIENCE, self._take)
+                    plan.converse(operation, self._asking, _WAIT + PATIENCE, self._take)
                     return
                 except NetMeshError as error:
                     may_wait = self._forever and plan.invocation.time_left() != 0

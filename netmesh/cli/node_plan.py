@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from netmesh.base import paths
+from netmesh.base import ids, paths
 from netmesh.base.address import HostPort
 from netmesh.base.errors import UsageError
 from netmesh.cli.access_options import parse_access
@@ -15,12 +15,13 @@ from netmesh.cli.options import OptionGroup, flag, option
 from netmesh.cli.service_options import MetricsOptions
 from netmesh.cli.tokens import token_path
 from netmesh.cli.transfer_options import node_store
-from netmesh.cli.values import parse_seconds
+from netmesh.cli.values import parse_seconds, parse_unsigned
 
 if TYPE_CHECKING:
     from netmesh.authority.relations import Delegations
     from netmesh.cli.psk import PskSource
     from netmesh.rpc.access import Access
+    from netmesh.services.operations.proposal import Policy
     from netmesh.store.state_dir import StateDir
 
 Role = Literal["operator", "device", "plain"]
@@ -39,7 +40,9 @@ MemberName = Annotated[
 ]
 
 _ROLES_OF_FLAG: dict[str, tuple[Role, ...]] = {
-    "psk_from": ("operator", "plain"),
+    **dict.fromkeys(
+        ("psk_from", "operator", "ice_threshold", "ice_cooldown"), ("operator", "plain")
+    ),
     "public_addr": ("operator", "device"),
     "relay": ("operator", "device"),
     **dict.fromkeys(
@@ -97,6 +100,18 @@ class UpOptions(OptionGroup):
     services: Annotated[
         str | None, option("--services", "FILE", "Publish the servers of this mcpServers JSON.")
     ] = None
+    operator: Annotated[
+        list[str] | None,
+        option("--operator", "ENTITY", "Make this entity_id an operator, besides the node's own."),
+    ] = None
+    ice_threshold: Annotated[
+        str | None,
+        option("--ice-threshold", "N", "How many operators must sign an `ice` commit. Default: 1."),
+    ] = None
+    ice_cooldown: Annotated[
+        str | None,
+        option("--ice-cooldown", "DURATION", "The pause between `ice` commits. Default: 5m."),
+    ] = None
     aggregators: Annotated[
         str | None,
         option("--aggregators", "FILE", "Host the aggregator groups and templates of this TOML."),
@@ -134,6 +149,7 @@ class NodePlan:
     store_access: "Access"
     delegations: "Delegations"
     freshness: dict[str, int | None]
+    policy: "Policy"
 
 
 def plan_node(
@@ -185,6 +201,7 @@ def plan_node(
         parse_access(options.store_allow, options.store_allow_members, "--store-allow"),
         authority.delegations(role == "operator"),
         authority.freshness(),
+        _policy(options),
     )
 
 
@@ -213,6 +230,21 @@ def _role(state: "StateDir", options: UpOptions) -> Role:
             raise UsageError(f"{state.path} is an operator's; join with another --state-dir")
         return "operator"
     return "device" if options.join_from is not None or state.standing.read() else "plain"
+
+
+def _policy(options: UpOptions) -> "Policy":
+    from netmesh.services.operations.proposal import COOLDOWN_MS, MAX_OPERATORS, Policy
+
+    named = [each for text in options.operator or () for each in text.split(",")]
+    operators = frozenset(ids.parse_hex(each, "--operator, an entity_id,") for each in named)
+    threshold = parse_unsigned(options.ice_threshold or "1", "--ice-threshold")
+    if len(operators) >= MAX_OPERATORS:
+        raise UsageError(f"a mesh can have at most {MAX_OPERATORS} operators")
+    if not threshold:
+        raise UsageError("--ice-threshold must be at least 1")
+    pause = options.ice_cooldown
+    cooldown = COOLDOWN_MS if pause is None else 1000 * parse_seconds(pause, "--ice-cooldown")
+    return Policy(operators, threshold, cooldown)
 
 
 def _token_file(source: str | None) -> Path | None:

@@ -57,6 +57,7 @@ class NodeRun:
         self._mesh: Mesh | None = None
         self._early_events: list[object] = []
         self._services: Callable[[], Any] = list
+        self._look_again: Callable[[], None] = lambda: None
         self._mapping: Callable[[], Report] = _no_mapping
         self._operations: dict[str, Operation] = {"status": self._status, "stop": self._stop}
         self._stop_by = math.inf
@@ -114,20 +115,32 @@ class NodeRun:
         self._operations |= AuthorityDesk(mesh).operations
         store = own_store(mesh, self._plan.store, self._plan.store_access)
         self._operations["serve_store"] = await parts.enter_async_context(store)
-        operations = Operations(mesh)
+        plan, on_stored = self._plan, self._operations["serve_store"]
+        operations = Operations(mesh, plan.state, plan.store, plan.policy, on_stored)
+        parts.callback(operations.close)
+        self._look_again = operations.agent.look_again
         self._operations["operate"] = operations.operate
         await parts.enter_async_context(self._watching.serving(mesh, operations))
         if self._plan.port_mapping:
             from netmesh.node.port_mapping import mapped_ports
 
             self._mapping = (await parts.enter_async_context(mapped_ports(mesh))).report
+        hosted = None
         if self._servers is not None:
             from netmesh.mcp.hosting import host_services
 
             self._detail = "starting the services"
-            file, home = self._plan.services, self._plan.state.path
-            hosting = host_services(mesh, self._servers, self._event, path=file, state_dir=home)
-            self._services = (await parts.enter_async_context(hosting)).report
+            hosting = host_services(
+                mesh,
+                self._servers,
+                self._event,
+                path=plan.services,
+                state_dir=plan.state.path,
+                paused=operations.agent.is_drained,
+            )
+            hosted = await parts.enter_async_context(hosting)
+            self._services = hosted.report
+        await parts.enter_async_context(operations.running(hosted))
         if mesh.metrics_address:
             from netmesh.node.managed_metrics import managed_metrics
 
@@ -147,6 +160,7 @@ class NodeRun:
     def _event(self, event: object) -> None:
         """Scripts wait for the first line, so `ready` is always that."""
         self._watching.note(event)
+        self._look_again()
         if self._state == "starting":
             self._early_events.append(event)
         else:

@@ -8,14 +8,12 @@
 `--local` is a temporary supervisor. Anything else names a running node, and never falls back.
 """
 
-import contextlib
-import signal
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, Any
 
 from netmesh.base import ids
-from netmesh.base.errors import ExitCode, NetMeshError, UsageError
+from netmesh.base.errors import DeadlineError, UsageError
 from netmesh.cli.invocation import Invocation
 from netmesh.cli.options import TargetOptions, flag, option
 from netmesh.cli.output import notice
@@ -31,7 +29,6 @@ if TYPE_CHECKING:
     from netmesh.crypto.identity import Identity
 
 _REMOTE_KEYS = ("node_addr", "node_pubkey", "node_id", "psk_hex", "psk_from")
-_FOLLOW_WAIT = 20.0
 
 
 @dataclass(frozen=True)
@@ -91,47 +88,16 @@ class OperationPlan(Plan):
 
     def ask(self, operation: str, patience: float = PATIENCE, /, **arguments: object) -> Any:
         """The running node's result, or its refusal with its exit code."""
-        return self._converse(operation, arguments, patience, lambda _: False)
+        return self.converse(operation, arguments, patience, lambda _: False)
 
-    def follow(
-        self,
-        operation: str,
-        since: object,
-        show: Callable[[Any], None] | None = None,
-        /,
-        **arguments: object,
-    ) -> None:
-        """Print rows until a signal, which is success.
-
-        The operation takes `since` and `wait`. It returns `{"rows": [...], "next": SINCE}` as soon
-        as it has a row after `since`, or else after `wait` seconds. So a reader that stalls asks
-        for nothing, and costs the node nothing.
-        """
-        arguments |= {"since": since, "wait": _FOLLOW_WAIT}
-
-        def take(page: Any) -> bool:
-            for row in page["rows"]:
-                (show or self.invocation.output.event)(row)
-            arguments["since"] = page["next"]
-            return True
-
-        try:
-            with contextlib.suppress(KeyboardInterrupt):
-                while self.is_local:
-                    signal.pause()
-                self._converse(operation, arguments, _FOLLOW_WAIT + PATIENCE, take)
-        except NetMeshError as error:
-            if error.exit_code == ExitCode.CONNECTION and arguments["since"] != since:
-                notice(f"The stream has been read up to {arguments['since']}; resume from there.")
-            raise
-
-    def _converse(
+    def converse(
         self,
         operation: str,
         arguments: dict[str, object],
         patience: float,
         again: Callable[[Any], bool],
     ) -> Any:
+        """Ask for as long as `again` wants more. It may change `arguments`."""
         way, invocation = self.way, self.invocation
         assert way
         while isinstance(way, NodeControl):
@@ -144,7 +110,6 @@ class OperationPlan(Plan):
                 return result
         import asyncio
 
-        from netmesh.base.errors import DeadlineError
         from netmesh.cli.runner import run
         from netmesh.services.operations.exchange import SERVICE, Request, ask
 

@@ -57,11 +57,12 @@ class Presence(msgspec.Struct, array_like=True):
     """Seconds for which this run had lasted when the stream opened."""
 
 
-class Entry(msgspec.Struct, array_like=True, frozen=True):
+class Entry(msgspec.Struct, array_like=True, frozen=True, omit_defaults=True):
     announcement: _Signed
     member: Annotated[str, msgspec.Meta(max_length=64)]
     address: Annotated[str, msgspec.Meta(max_length=80)]
     """Where the directory sees the provider, unless that is at a relay."""
+    cordoned: bool = False
 
 
 class Page(msgspec.Struct, array_like=True):

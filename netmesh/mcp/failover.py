@@ -102,9 +102,14 @@ class Failover:
             finally:
                 load.running -= 1
 
-    def _place(self, capability: Capability, now: float) -> tuple[bool, int, int]:
+    def _place(self, capability: Capability, now: float) -> tuple[bool, bool, int, int]:
         load = self._loads[capability.key]
-        return now < load.rests_until, load.running, load.turn
+        return (
+            now < load.rests_until,
+            self._view.is_cordoned(capability.peer),
+            load.running,
+            load.turn,
+        )
 
     async def _candidates(self, cap_id: str) -> list[Capability]:
         if found := self._known_candidates(cap_id):

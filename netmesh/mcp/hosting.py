@@ -6,11 +6,13 @@ import functools
 import itertools
 import logging
 import signal
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+import time
+from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from netmesh.base.background import background
 from netmesh.base.errors import NetMeshError
+from netmesh.base.log_marks import marks
 from netmesh.base.tasks import stop_tasks
 from netmesh.contracts.tool import JsonObject
 from netmesh.mcp.call_log import CallLog, default_path
@@ -64,7 +66,11 @@ class _Hosted:
     def __init__(self, service: Entry, on_event: OnEvent) -> None:
         self.service = service
         self.task: asyncio.Task[None] | None = None
+        self.started_at = time.time()
+        self.is_held = False
+        """Stopped, or never started, because the node is drained."""
         self._on_event = on_event
+        self._marks = marks(daemon=service.name, failure="daemon")
         self._publisher: Publisher | NativePublisher | None = None
         self._state: str | None = "starting"
         """None while the publisher knows better."""
@@ -84,7 +90,8 @@ class _Hosted:
         is_news = (self._state, self._error) != ("failed", problem)
         self._state, self._error = "failed", problem
         if is_news:
-            log.warning("the service %s is not published: %s", self.service.name, problem)
+            name = self.service.name
+            log.warning("the service %s is not published: %s", name, problem, extra=self._marks)
             self._tell({"event": "service_failed", "error": problem})
 
     async def run(self, mesh: Mesh, service: Service | NativeService, calls: CallLog) -> None:
@@ -101,20 +108,30 @@ class _Hosted:
                 return
             await asyncio.sleep(pause_after(failures + _SLOW_START))
         ending = f"the MCP server {describe_exit(status)}"
-        log.warning("the service %s is withdrawn: %s", service.name, ending)
+        log.warning("the service %s is withdrawn: %s", service.name, ending, extra=self._marks)
         self._state, self._error = "exited", ending if status else None
         self._tell({"event": "server_exited", "status": status})
 
-    async def retire(self) -> None:
+    async def retire(self, is_patient: Callable[[], bool] = lambda: False) -> None:
+        """Withdraw it, let its calls finish, and stop it. While `is_patient`, none is cut."""
+        clock = asyncio.get_running_loop().time
         if self._publisher:
+            self._state, self._error = "stopping", None
             self._publisher.shelf.retire()
-            give_up = asyncio.get_running_loop().time() + FINISH_TIME
-            while self._publisher.shelf.running and asyncio.get_running_loop().time() < give_up:
+            give_up = clock() + FINISH_TIME
+            while self._publisher.shelf.running and clock() < give_up:
                 await asyncio.sleep(0.02)
+                give_up = clock() + FINISH_TIME if is_patient() else give_up
         await stop_tasks([self.task] if self.task else [])
+
+    def hold(self) -> None:
+        self._state, self._error, self.is_held = "stopped", None, True
+        self._tell({"event": "service_stopped"})
 
     def _started(self) -> None:
         assert self._publisher
+        if self._state == "stopping":
+            return
         self._state, shelf = None, self._publisher.shelf
         self._tell({"event": "service_started", **shelf.summary()})
 
@@ -129,7 +146,9 @@ class HostedServices:
         self._mesh, self._on_event = mesh, on_event
         self._entries: list[_Hosted] = []
         self._group = asyncio.TaskGroup()
-        self._reload_wanted = asyncio.Event()
+        self._change_wanted = asyncio.Event()
+        self._reloading = self._is_paused = False
+        self._restarting: set[str] = set()
 
     def report(self) -> list[JsonObject]:
         """Each entry's `name`, `state`, numbers of `tools` and `restarts`, and `error`."""
@@ -137,11 +156,27 @@ class HostedServices:
 
     def reload(self) -> None:
         """Read the file again, once any reload in progress is over."""
-        self._reload_wanted.set()
+        self._reloading = True
+        self._change_wanted.set()
+
+    def started_at(self, name: str) -> float:
+        return next(entry.started_at for entry in self._entries if entry.service.name == name)
+
+    def set_paused(self, paused: bool) -> None:
+        """Stop every service once its calls have finished, however long that takes, or go on."""
+        self._is_paused = paused
+        self._change_wanted.set()
+
+    def restart(self, names: Collection[str]) -> None:
+        """Without any pause that earlier failures have earned."""
+        self._restarting.update(names)
+        self._change_wanted.set()
 
     def _start(self, entry: _Hosted) -> None:
         if isinstance(service := entry.service, BrokenService):
             entry.fail(service.problem)
+        elif self._is_paused:
+            entry.hold()
         else:
             self._mesh.catalog.open_to(service.rules.audience(service.access))
             entry.task = self._group.create_task(entry.run(self._mesh, service, self._calls))
@@ -151,14 +186,37 @@ class HostedServices:
             for entry in self._entries:
                 self._start(entry)
             self._group.create_task(self._open_catalog())
-            while path:
-                await self._reload_wanted.wait()
-                self._reload_wanted.clear()
-                try:
-                    await self._adopt(load_services(path))
-                except (NetMeshError, OSError) as error:
-                    log.warning("the services stay as they were: %s", error)
-                    self._on_event({"event": "reload_failed", "error": str(error)})
+            while True:
+                await self._change_wanted.wait()
+                self._change_wanted.clear()
+                await self._converge()
+                if path and self._reloading:
+                    self._reloading = False
+                    await self._reload(path)
+
+    async def _converge(self) -> None:
+        async def renew(position: int, entry: _Hosted) -> None:
+            await entry.retire(lambda: self._is_paused)
+            self._entries[position] = successor = _Hosted(entry.service, self._on_event)
+            self._start(successor)
+
+        names, self._restarting = self._restarting, set()
+        renewals = [
+            renew(position, entry)
+            for position, entry in enumerate(self._entries)
+            if not isinstance(entry.service, BrokenService)
+            and (entry.is_held != self._is_paused or entry.service.name in names)
+        ]
+        if renewals:
+            await asyncio.gather(*renewals)
+            self._group.create_task(self._open_catalog())
+
+    async def _reload(self, path: Path) -> None:
+        try:
+            await self._adopt(load_services(path))
+        except (NetMeshError, OSError) as error:
+            log.warning("the services stay as they were: %s", error, extra=marks(failure="reload"))
+            self._on_event({"event": "reload_failed", "error": str(error)})
 
     async def _open_catalog(self) -> None:
         give_up = asyncio.get_running_loop().time() + FIRST_SERVER_WAIT
@@ -199,6 +257,7 @@ async def host_services(
     *,
     path: Path | None = None,
     state_dir: Path | None = None,
+    paused: bool = False,
 ) -> AsyncIterator[HostedServices]:
     """Start the servers without waiting for any. Leaving the block stops them all.
 
@@ -206,6 +265,7 @@ async def host_services(
     """
     hosted = HostedServices(mesh, on_event)
     hosted._entries = [_Hosted(service, on_event) for service in services]
+    hosted._is_paused = paused
     if path:
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, hosted.reload)
     with observed(mesh, hosted.report, state_dir and default_path(state_dir)) as hosted._calls:

@@ -21,6 +21,8 @@ from netmesh.node.managed import ManagedMesh
 from netmesh.protocol.registry import Quotas
 from netmesh.services.dispenser import Dispenser
 from netmesh.services.door import DoorService
+from netmesh.services.operations.audit import Audit
+from netmesh.store.audit_log import AuditLog
 from netmesh.store.identity_file import load_identity
 from netmesh.store.ledger import Member
 from netmesh.store.psk_file import load_psk, save_psk
@@ -153,7 +155,14 @@ class Operator(ManagedMesh):
             addresses=(str(address),) if address else (),
             relations=relations,
         )
-        self.ledger.add_offer(token.invitation)
+        self.ledger.add_offer(offer := token.invitation)
+        self.audit.happened(
+            "invite",
+            offer_id=offer.offer.hex(),
+            uses=uses,
+            expires_at=offer.expires_at,
+            relations=relations.names,
+        )
         return token
 
     def members(self) -> list[MemberStatus]:
@@ -173,6 +182,7 @@ class Operator(ManagedMesh):
         now = int(self.network.wall_clock())
         offers = self.ledger.remove(member.entity, now)
         self._publish_removals()
+        audit_removal(self.audit, member)
         give_up = self.network.clock() + wait
         while self._awaits_confirmations():
             if not await wait_for_event(self.removals.changes.next, give_up - self.network.clock()):
@@ -191,6 +201,7 @@ class Operator(ManagedMesh):
         self.issuer.root = root
         self._adopt(self._own_standing())
         self._publish_removals()
+        self.audit.happened("rotate_psk")
         with self._saving("the operator's own membership"):
             self.state.change_standing(lambda _: self.standing)
 
@@ -202,6 +213,8 @@ class Operator(ManagedMesh):
     def _choose_bind(self, cleanup: AsyncExitStack) -> HostPort | None:
         ledger = self._enrollment.open_ledger(self.issuer.key)
         self.ledger = cleanup.enter_context(closing(ledger))
+        log_file = cleanup.enter_context(closing(AuditLog(self.state.audit_path)))
+        self.audit = Audit(log_file, self.network.wall_clock, self.identity.entity_id)
         bind = super()._choose_bind(cleanup)
         if not self._saved_port and not (self._bind and self._bind.port):
             self.created.insert(0, "port")
@@ -232,6 +245,7 @@ class Operator(ManagedMesh):
             self.ledger,
             self.dispenser,
             self.admission,
+            self.audit,
             self.membership_life,
             enrolling=self.enrolling,
         )
@@ -276,6 +290,12 @@ class Operator(ManagedMesh):
         if not members <= known.members:
             serial = max(serial, known.serial + 1)
         self.removals.adopt(self.issuer.removals(serial, members))
+
+
+def audit_removal(audit: Audit, member: Member) -> None:
+    """`member` is as it was before. Removing it again changes nothing."""
+    if not member.removed_at:
+        audit.happened("remove_member", name=member.name, entity_id=member.entity.hex())
 
 
 def find_member(members: Sequence[Member], who: str, operator: bytes) -> Member:

@@ -164,6 +164,10 @@ class CatalogView:
         self._ask(self._nodes[node_id], again=False, at_once=False)
         return self._index(node_id).capabilities.get(key)
 
+    def is_cordoned(self, peer: Peer) -> bool:
+        feed = self._listed.get(peer)
+        return feed is not None and feed.provider.cordoned
+
     async def settle(self, ask: Callable[[], object]) -> None:
         """Wait for the catalogues that `ask` sends for, with `peek` or `held`."""
         await self._wait(ask, self._feeds)

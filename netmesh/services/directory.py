@@ -78,12 +78,20 @@ class Directory:
         self._watchers: set[_Watcher] = set()
         self._shares: Counter[tuple[bytes, str]] = Counter()
         self._settled_at = 0.0
+        self._shunned: set[int] = set()
         gate.serve_stream(wire.ANNOUNCE, self._attach, access=Access.PUBLIC)
         gate.serve_stream(wire.WATCH, self._watch, access=Access.PUBLIC)
 
     def expect_returns(self, seconds: float) -> None:
         """After a restart: tell watchers not to take a missing entry for a withdrawn one yet."""
         self._settled_at = asyncio.get_running_loop().time() + seconds
+
+    def shun(self, nodes: set[int]) -> None:
+        """Mark the entries of exactly these nodes as cordoned."""
+        changed, self._shunned = nodes ^ self._shunned, nodes
+        for attached in self._attached.values() if changed else ():
+            if attached.caller.node_id in changed:
+                self._replace(attached, attached.rows, attached.size)
 
     async def _attach(self, stream: Stream) -> None:
         caller = current_caller()
@@ -136,6 +144,11 @@ class Directory:
             self._replace(attached, moved, attached.size)
 
     def _replace(self, attached: _Attached, rows: dict[bytes, _Row], size: int) -> None:
+        cordoned = attached.caller.node_id in self._shunned
+        rows = {
+            key: row._replace(entry=msgspec.structs.replace(row.entry, cordoned=cordoned))
+            for key, row in rows.items()
+        }
         growth = len(rows) - len(attached.rows)
         if growth > 0 and len(self.rows) + growth > MAX_ENTRIES:
             raise RpcError(Status.BACKPRESSURE, "the directory is full")

@@ -28,6 +28,7 @@ from netmesh.rpc.gate import Gate
 from netmesh.rpc.link import Link
 from netmesh.rpc.switchboard import Switchboard
 from netmesh.services.dispenser import Dispenser
+from netmesh.services.operations.audit import Audit
 from netmesh.store.ledger import ISSUED, REMOVED, Ledger
 from netmesh.wire.status import Status
 
@@ -77,6 +78,7 @@ class DoorService:
         ledger: Ledger,
         dispenser: Dispenser,
         admission: Admission,
+        audit: Audit,
         life: int,
         *,
         enrolling: bool,
@@ -86,6 +88,7 @@ class DoorService:
         self._ledger = ledger
         self._dispenser = dispenser
         self._admission = admission
+        self._audit = audit
         self._life = life
         self._enrolling = enrolling
         self._driver = switchboard.driver
@@ -131,6 +134,8 @@ class DoorService:
         except NetMeshError as error:
             level = logging.ERROR if isinstance(error, SdkError) else logging.INFO
             log.log(level, "refused %r: %s", current_caller(), error)
+            if act in (self._join, self._link):
+                self._audit.refused({"kind": "join"}, entity, error, [], False)
             raise RpcError(REFUSED + error.exit_code, error) from None
         return msgspec.msgpack.encode(answer)
 
@@ -143,15 +148,28 @@ class DoorService:
             raise NetMeshError("the operator is not enrolling; it must run `up --enroll`")
         if entity == self._issuer.operator.entity_id:
             raise NetMeshError("this is the operator's own identity, which needs no invitation")
-        if invitation.relations.names != ["mesh"]:
-            claims = self._ledger.offer(invitation.offer, entity).claims
-            if not any(claim.state == ISSUED for claim in claims):
-                self._dispenser.require_issuable(invitation.relations, entity)
+        is_plain = invitation.relations.names == ["mesh"]
+        if not (is_plain or self._was_issued(invitation.offer, entity)):
+            self._dispenser.require_issuable(invitation.relations, entity)
         return invitation
+
+    def _was_issued(self, offer: bytes, entity: bytes) -> bool:
+        return any(claim.state == ISSUED for claim in self._ledger.offer(offer, entity).claims)
+
+    def _note_join(self, invitation: Invitation, entity: bytes, name: str) -> None:
+        self._audit.happened(
+            "join",
+            by_owner=False,
+            name=name,
+            entity_id=entity.hex(),
+            offer_id=invitation.offer.hex(),
+            relations=invitation.relations.names,
+        )
 
     def _join(self, entity: bytes, knock: Knock) -> Answer:
         invitation, now = self._invitation(entity, knock), self._agreed_time(knock)
         name = parse_member_name(knock.name)
+        is_new = not self._was_issued(invitation.offer, entity)
         member = self._ledger.redeem(
             invitation.offer,
             entity,
@@ -163,13 +181,18 @@ class DoorService:
         log.info("%s: %s", "admitted" if member else "waiting for approval", entity.hex())
         if member is None:
             return Answer(self._now())
+        if is_new:
+            self._note_join(invitation, entity, member.name)
         grant = self._grant(entity, member.name, now)
         return Answer(self._now(), grant, self._delivery(invitation, entity))
 
     def _link(self, entity: bytes, knock: Knock) -> Answer:
         invitation, now = self._invitation(entity, knock), self._agreed_time(knock)
+        is_new = not self._was_issued(invitation.offer, entity)
         if not self._ledger.redeem_link(invitation.offer, entity, now):
             return Answer(self._now())
+        if is_new:
+            self._note_join(invitation, entity, current_caller().name)
         log.info("delivered %s: %s", invitation.relations.names[0], entity.hex())
         return Answer(self._now(), delivery=self._delivery(invitation, entity))
 

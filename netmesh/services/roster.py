@@ -29,6 +29,8 @@ class Provider:
     services: Mapping[str, int]
     """The names that it announces to this node, each with a revision of what it serves there."""
     peer: Peer
+    cordoned: bool = False
+    """An operator wants calls to go elsewhere, where there is a choice."""
 
     @property
     def node_id(self) -> int:
@@ -92,7 +94,8 @@ class Roster:
             peer = self._dial(contact)
         else:
             peer.redirect(contact)
-        return Provider(signer, entry.member, {a.name: a.revision for _, a in verified}, peer)
+        services = {a.name: a.revision for _, a in verified}
+        return Provider(signer, entry.member, services, peer, entry.cordoned)
 
 
 def _verify(entry: Entry) -> tuple[bytes, Announcement] | None:

@@ -26,6 +26,7 @@ Kind = Literal["blob", "dir"]
 
 _LARGEST_INLINE = 128 * KIB
 _BATCH = 6 * CHUNK_SIZE
+_CONTENTS = "SELECT ref, kind, name, size, staged_at FROM contents"
 _SYNCED_SINGLY = 64
 """Past this many files, flushing the whole file system is quicker."""
 
@@ -72,13 +73,22 @@ class ContentStore:
 
     def contents(self) -> list[Content]:
         """Oldest first."""
-        query = (
-            "SELECT ref, kind, name, size, staged_at FROM contents WHERE id NOTNULL ORDER BY row"
-        )
-        return [
-            Content(Ref.decode(ref), kind, os.fsdecode(name), size, staged_at)
-            for ref, kind, name, size, staged_at in self._select(query)
-        ]
+        rows = self._select(f"{_CONTENTS} WHERE id NOTNULL ORDER BY row")
+        return [_content(*row) for row in rows]
+
+    def ids(self) -> set[bytes]:
+        return {id for (id,) in self._select("SELECT id FROM contents WHERE id NOTNULL")}
+
+    def find(self, id: bytes) -> Content | None:
+        """A directory, if the same bytes are staged as a file too."""
+        found = self._select(f"{_CONTENTS} WHERE id = ? ORDER BY kind DESC", id)
+        return _content(*found[0]) if found else None
+
+    def uses(self, id: bytes, hashes: Sequence[bytes]) -> bool:
+        """Whether every one of these chunks is part of that file or directory."""
+        query = f"""SELECT count(DISTINCT hash) FROM contents JOIN uses ON content = row
+            WHERE id = ? AND hash IN ({",".join("?" * len(hashes))})"""
+        return self._select(query, id, *hashes) == [(len(set(hashes)),)]
 
     def remove(self, content: Ref | str) -> int:
         """Remove a file or directory, by its ref or id. Return the bytes that only it used."""
@@ -246,6 +256,10 @@ class Staging:
             incoming.replace(path)
         finally:
             incoming.unlink(missing_ok=True)
+
+
+def _content(ref: bytes, kind: Kind, name: bytes, size: int, staged_at: int) -> Content:
+    return Content(Ref.decode(ref), kind, os.fsdecode(name), size, staged_at)
 
 
 def _missing(hash: bytes) -> ChunkMissing:

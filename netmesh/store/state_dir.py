@@ -5,6 +5,7 @@ join/membership.json  its `Standing`        ledger/                       an ope
 removals.json  names.json  providers.json   endpoints/                    ports, and their locks
 node/enrollment.json  where an operator's issuer key and ledger are, if not here
 authority/            credentials of orgs, subnets and channels, and revocations
+operations/           what this node was last told to be; on an operator, the audit log
 servers/              a lock and a keyed digest for each MCP server that is running
 """
 
@@ -81,6 +82,8 @@ class StateDir:
         self.issuer_path = root / "node" / "issuer.toml"
         self.psk_path = root / "node" / "psk"
         self.ledger_path = root / "ledger"
+        self.audit_path = root / "operations" / "audit.sqlite3"
+        self.orders_path = root / "operations" / "orders.json"
         self.enrollment = RecordFile(root / "node" / "enrollment.json", SavedEnrollment)
         self.standing = RecordFile(root / "join" / "membership.json", Standing, secret=True)
         self.removals = RecordFile(root / "removals.json", SavedRemovals)
@@ -95,6 +98,11 @@ class StateDir:
         return load_identity(
             standing.identity or self.identity_path if standing else self.identity_path
         )
+
+    def own_key(self) -> Identity | None:
+        """None if no node has ever run or joined here."""
+        standing = self.standing.read()
+        return self.identity(standing) if standing or self.identity_path.exists() else None
 
     def member(self) -> Standing:
         """The standing of a member or an operator, or an error that says what to do."""

@@ -8,6 +8,7 @@ from typing import Any
 from netmesh.base.background import background
 from netmesh.base.changes import Changes, wait_for_event
 from netmesh.base.errors import SdkError
+from netmesh.base.log_marks import marks
 from netmesh.mcp.upstream.endpoint import Endpoint
 from netmesh.mcp.upstream.process import Command
 from netmesh.mcp.upstream.session import Upstream, open_upstream
@@ -80,7 +81,11 @@ class Supervisor:
                 self._failures += 1
                 self._changes.notify()
                 pause = pause_after(self._failures)
-                log.warning("%s: %s; starting it again in %g s", self._name, self.error, pause)
+                log.warning(
+                    "%s: %s; starting it again in %g s",
+                    *(self._name, self.error, pause),
+                    extra=marks(daemon=self._name, failure="daemon"),
+                )
                 on_failure(status, pause)
                 await asyncio.sleep(pause)
                 self.restarts += 1

@@ -14,13 +14,14 @@ import msgspec
 
 from netmesh.base import ids
 from netmesh.base.answers import answer_of, result_of
-from netmesh.base.errors import ConnectError, ExitCode, NetMeshError, SdkError, UsageError
+from netmesh.base.errors import ConnectError, NetMeshError, SdkError, UsageError
 from netmesh.base.limits import MIB
 from netmesh.rpc.access import Access
 from netmesh.rpc.context import current_caller
 from netmesh.rpc.errors import RpcError
 from netmesh.rpc.gate import Gate
 from netmesh.rpc.stream import Stream
+from netmesh.services.operations.refusals import not_an_operator
 
 SERVICE = "netmesh.operations"
 MAX_REQUEST = 4 * MIB
@@ -32,16 +33,6 @@ Opening = AbstractAsyncContextManager[Stream]
 
 ASKER: ContextVar[bytes] = ContextVar("netmesh asker")
 """Inside an operation: the entity that asked. Over the control socket it is the node's own."""
-
-
-class NotAnOperator(NetMeshError):
-    exit_code = ExitCode.POLICY_REJECTED
-
-    def __init__(self, entity: bytes) -> None:
-        super().__init__(
-            f"{entity.hex()} is not an operator of this mesh; its owner can name one with "
-            "`net-mesh up --operator ENTITY`"
-        )
 
 
 class Request(msgspec.Struct):
@@ -80,7 +71,7 @@ class Exchange:
         offered = self._offered.get(request.operation)
         is_open = offered and offered.to_members and request.node is None
         if not (is_open or asker == self.owner or asker in self.operators):
-            self.on_refusal(asker, request.operation, refusal := NotAnOperator(asker))
+            self.on_refusal(asker, request.operation, refusal := not_an_operator(asker.hex()))
             raise refusal
         if onward := self.route(request):
             return await ask(onward, request)
