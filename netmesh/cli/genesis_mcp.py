@@ -9,6 +9,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+from netmesh.base import paths
 from netmesh.base.errors import ExitCode, NetMeshError
 from netmesh.base.text import printable
 from netmesh.genesis.extra import require_genesis
@@ -53,7 +54,7 @@ def _run(config_file: Path | None, *, check: bool) -> None:
     from netmesh.genesis.server.session import Session
 
     checks.require_core_version()
-    config = load_config(config_file.expanduser()) if config_file else Config()
+    config = load_config(paths.expand(config_file)) if config_file else Config()
     # Only the protocol, or the report, may reach stdout. Whatever else prints goes to stderr.
     stdout = os.dup(1)
     os.dup2(2, 1)

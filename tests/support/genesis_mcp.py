@@ -5,7 +5,7 @@ import json
 from netmesh.base import files
 from netmesh.crypto.identity import Identity
 from netmesh.genesis import key_files
-from netmesh.genesis.server import dispatch
+from netmesh.genesis.server import listing
 from netmesh.genesis.server.config import parse_config
 from netmesh.genesis.server.session import Session
 from netmesh.genesis.server.tool import PROFILES
@@ -32,8 +32,7 @@ class Tools:
 
     def call(self, name, /, **arguments):
         """The whole answer, as a model reads it."""
-        tool = dispatch.find(self.session, name)
-        answer = dispatch.call_tool(self.session, tool, json.loads(json.dumps(arguments)))
+        answer = listing.call(self.session, name, json.loads(json.dumps(arguments)))
         assert json.loads(answer.text) == answer.body
         return answer.body
 

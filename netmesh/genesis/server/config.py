@@ -16,7 +16,7 @@ from pydantic import (
     model_validator,
 )
 
-from netmesh.base import files
+from netmesh.base import files, paths
 from netmesh.base.errors import UsageError
 from netmesh.base.limits import KIB, MIB
 from netmesh.genesis.client import check_origin
@@ -34,7 +34,9 @@ DEFAULT = "default"
 
 def _beside_config(path: Path, info: ValidationInfo) -> Path:
     directory: Path = info.context or Path.cwd()
-    return directory / path.expanduser()
+    if "\0" in str(path):
+        raise UsageError("not a path")
+    return directory / paths.expand(path)
 
 
 def _unwrapped(token: SecretStr) -> SecretStr:

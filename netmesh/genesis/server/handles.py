@@ -15,13 +15,14 @@ from typing import Any
 
 from netmesh.base.limits import MIB
 from netmesh.genesis.server.errors import ToolError, dotted
-from netmesh.genesis.server.tool import Json
+from netmesh.genesis.server.tool import INVITATION, Json
 
 MAX_HANDLES = 4096
 MAX_BYTES = 64 * MIB
 MAX_NAMED = 20
 
-_HANDLE = re.compile("handle:[0-9a-f]{16}(/.*)?")
+_HANDLE = re.compile(r"handle:\w+(/.*)?")
+_PARTS = ("path", "query", "body")
 _SCHEMA = {"type": "string", "pattern": "^handle:"}
 
 
@@ -94,22 +95,35 @@ def _follow(value: Any, pointer: list[str], field: str) -> Any:
 
 def admitted_by(schema: Json) -> Json:
     """`schema` for a host that validates: it admits a handle wherever a record may stand."""
+    fields = schema.get("properties", {})
+    return schema | {
+        "properties": {
+            name: admitted_by(node) if name in _PARTS and "properties" in node else _or_handle(node)
+            for name, node in fields.items()
+        }
+    }
 
-    def admit(node: Json) -> Json:
-        if "properties" in node:
-            return node | {"properties": {k: admit(v) for k, v in node["properties"].items()}}
-        if "$ref" in node or node.get("type") in ("object", "array") or "anyOf" in node:
-            if isinstance(node.get("items"), dict) and node["items"].get("type") == "string":
-                return node
-            inner = {key: value for key, value in node.items() if key != "description"}
-            if isinstance(inner.get("items"), dict):
-                inner["items"] = admit(inner["items"])
-            kinds = [admit(kind) if "items" in kind else kind for kind in inner.pop("anyOf", ())]
-            either = inner | {"anyOf": [*kinds, _SCHEMA]} if kinds else {"anyOf": [inner, _SCHEMA]}
-            return either | {key: node[key] for key in node.keys() & {"description"}}
+
+def _or_handle(node: Json) -> Json:
+    described = {key: node[key] for key in node.keys() & {"description", "default"}}
+    if node == INVITATION:
+        return _SCHEMA | described
+    if not _holds_record(node):
         return node
+    bare = {key: value for key, value in node.items() if key not in described}
+    kinds = bare["anyOf"] if bare.keys() == {"anyOf"} else [bare]
+    kinds = [
+        kind | {"items": _or_handle(kind["items"])} if "items" in kind else kind for kind in kinds
+    ]
+    return {"anyOf": [*kinds, _SCHEMA], **described}
 
-    return admit(schema)
+
+def _holds_record(node: Any) -> bool:
+    return isinstance(node, dict) and (
+        "$ref" in node
+        or node.get("type") == "object"
+        or any(map(_holds_record, (node.get("items"), *node.get("anyOf", ()))))
+    )
 
 
 def records_in(value: Any, handle: str) -> list[str]:

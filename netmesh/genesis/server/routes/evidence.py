@@ -75,6 +75,7 @@ ROUTES = (
         "GET /admin/evidence/export",
         "Export a page of evidence events as JSON Lines, to verify offline.",
         query=closed({"since_sequence": COUNT, "limit": page(1000)}),
+        format="ndjson",
     ),
     inspect(
         "evidence_store_resource_history",

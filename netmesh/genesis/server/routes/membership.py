@@ -60,7 +60,9 @@ ROUTES = (
     ),
     public("health_healthz", "GET /healthz", "Check that the authority's process is alive."),
     public("health_readyz", "GET /readyz", "Check that the database and signing key are ready."),
-    public("health_metrics", "GET /metrics", "Read the authority's Prometheus metrics."),
+    public(
+        "health_metrics", "GET /metrics", "Read the authority's Prometheus metrics.", format="text"
+    ),
     public("health_list_nodes", "GET /nodes", "Count the nodes with a recent heartbeat."),
     inspect(
         "nodes_roster", "GET /nodes", "List the nodes with a recent heartbeat, by certificate id."

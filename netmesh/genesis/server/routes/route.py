@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Literal
 
-from netmesh.genesis.client import Reply
+from netmesh.genesis.client import AuthorityUnavailable, Reply
 from netmesh.genesis.server.errors import invalid_argument
 from netmesh.genesis.server.records import is_denial
 from netmesh.genesis.server.routes.fields import TEXT, about, with_records
@@ -36,6 +36,7 @@ class Route:
     tier: Tier | None = None
     """The least operator tier that the authority accepts."""
     destructive: bool = False
+    format: str = "json"
     judges: bool = False
     """Whether a `verdict` in the reply is this operation's own answer."""
     send: Callable[[Call, str], Reply] | None = None
@@ -71,6 +72,12 @@ class Route:
                 query=call.arguments.get("query"),
                 body=None if method == "GET" else call.arguments.get("body", {}),
                 operator=authority.operator() if self.tier else None,
+            )
+        if reply.ok and reply.format != self.format:
+            # Such as the sign-in page of a proxy, whose 200 would pass for a yes.
+            raise AuthorityUnavailable(
+                f"the reply is not {self.format}; check that the URL is an authority's",
+                maybe_applied=method != "GET",
             )
         beside = {"http_status": reply.status, "http_ok": reply.ok, "response_format": reply.format}
         if not reply.ok:
