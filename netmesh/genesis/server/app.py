@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable
+from importlib.metadata import version
 from typing import Any, TypeVar, cast
 
 import mcp_types as types
@@ -9,7 +10,6 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from mcp.shared.exceptions import MCPError
 
-from netmesh import __version__
 from netmesh.base.threads import Workers
 from netmesh.genesis.server import dispatch, listing
 from netmesh.genesis.server.errors import ToolError
@@ -31,7 +31,7 @@ class Handlers:
     def server(self) -> Server[Any]:
         return Server(
             "genesismesh",
-            version=__version__,
+            version=version("netmesh"),
             instructions=listing.INSTRUCTIONS,
             on_list_tools=self._list_tools,
             on_call_tool=self._call_tool,

@@ -10,7 +10,7 @@ from genesis_mesh.trust.treaty_lifecycle import is_lifecycle_active
 from pydantic import Field
 
 from netmesh.base.errors import NetMeshError
-from netmesh.genesis.server.dispatch import _as_tool_error as as_tool_error
+from netmesh.genesis.server.dispatch import as_tool_error
 from netmesh.genesis.server.errors import invalid_argument
 from netmesh.genesis.server.session import Authority, Call
 from netmesh.genesis.server.tool import Json, Result

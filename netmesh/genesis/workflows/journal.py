@@ -19,7 +19,7 @@ from pydantic import Field
 
 from netmesh.base import files
 from netmesh.genesis.client import AuthorityUnavailable, Reply
-from netmesh.genesis.server.dispatch import _as_tool_error as as_tool_error
+from netmesh.genesis.server.dispatch import as_tool_error
 from netmesh.genesis.server.errors import ToolError, invalid_argument, not_configured
 from netmesh.genesis.server.records import is_denial, to_wire
 from netmesh.genesis.server.session import Authority, Call
