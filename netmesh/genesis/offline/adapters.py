@@ -21,6 +21,7 @@ from genesis_mesh.trust.key_succession import genesis_refusal, sign_succession, 
 from pydantic import Field
 
 from netmesh.genesis.offline import records
+from netmesh.genesis.offline.argument_types import RootKey
 from netmesh.genesis.offline.models import signed_models
 from netmesh.genesis.server.errors import invalid_argument
 from netmesh.genesis.server.records import to_wire
@@ -159,9 +160,7 @@ def inspect_genesis(genesis: GenesisBlock) -> Json:
     }
 
 
-def verify_genesis(
-    genesis: GenesisBlock, root_public_key: Annotated[str, Field(min_length=1)]
-) -> Json:
+def verify_genesis(genesis: GenesisBlock, root_public_key: RootKey) -> Json:
     """Verify a genesis block against a root key that was obtained independently of it."""
     reason, _ = genesis_refusal(to_wire(genesis), root_public_key)
     return {"valid": reason is None, "reason": reason, "network_name": genesis.network_name}

@@ -10,34 +10,29 @@ from datetime import datetime, timedelta
 from typing import Annotated, Any
 
 from genesis_mesh.models.key_succession import NAKeyHistory
-from genesis_mesh.trust.key_succession import verify_key_history
 from pydantic import AfterValidator, AwareDatetime, BaseModel, Field
+
+from netmesh.base.errors import CredentialError
+from netmesh.genesis.mesh.records import key_history
+
+# Given an empty root key, the core would believe the one in the record.
+RootKey = Annotated[str, Field(description="Obtained independently of the records.", min_length=1)]
 
 
 class PinnedHistory(BaseModel):
     """An authority's keys over time. It is verified from the root key before it is used."""
 
     key_history: dict[str, Any] = Field(description="What na_key_history_key_history returns.")
-    root_public_key: str = Field(description="Obtained independently of the history.")
+    root_public_key: RootKey
+
+    def verified(self) -> Any:
+        try:
+            return key_history(self.key_history, self.root_public_key)
+        except CredentialError as error:
+            raise ValueError(str(error)) from None
 
 
-def verified_history(view: dict[str, Any], root_public_key: str) -> Any:
-    """An authority's keys over time. Raises ValueError unless the root key signed it."""
-    successions = view.get("successions", [])
-    # Given no root key, the core would believe the one in the history.
-    if not root_public_key or not isinstance(successions, list):
-        raise ValueError("a key history needs a root key and a list of successions")
-    result = verify_key_history(view.get("genesis"), successions, root_public_key)
-    if not result.verified:
-        reasons = ", ".join(failure["reason"] for failure in result.failures)
-        raise ValueError(f"the key history does not verify from the root key: {reasons}")
-    return result.history
-
-
-KeyHistory = Annotated[
-    PinnedHistory,
-    AfterValidator(lambda pinned: verified_history(pinned.key_history, pinned.root_public_key)),
-]
+KeyHistory = Annotated[PinnedHistory, AfterValidator(PinnedHistory.verified)]
 Binary = Annotated[
     str,
     Field(description="Standard base64."),

@@ -10,6 +10,7 @@ import typing
 from collections.abc import Callable
 from typing import Any
 
+from genesis_mesh.strict_json import StrictJSONError
 from genesis_mesh.trust.context import GateRegistry
 from genesis_mesh.trust.remediation import TransitionRefused
 from pydantic import ConfigDict, Field, create_model
@@ -48,6 +49,7 @@ class Function:
             elif name != "patterns" and not (signs and name == "now"):
                 fields[name] = (argument_type(hints[name]), _default(parameter))
         self._passed = fields.keys() & parameters.keys()
+        self._untyped = [name for name in parameters if hints[name] in (Json, Json | None)]
         self._arguments = create_model(
             "Arguments",
             __config__=ConfigDict(extra="forbid", protected_namespaces=()),
@@ -61,7 +63,7 @@ class Function:
     def run(self, call: Call) -> Any:
         values = {name: supply(call) for name, supply in self._supplied.items()}
         work.check_signatures(call.arguments)
-        parsed = parse_exact(self._arguments, call.arguments, "")
+        parsed = self._parse(call.arguments)
         values |= {name: getattr(parsed, name) for name in self._passed & call.arguments.keys()}
         name = self._function.__name__
         try:
@@ -69,11 +71,27 @@ class Function:
             return verdicts.judge(name, self._function(**values))
         except NetMeshError:
             raise
+        except StrictJSONError as error:
+            raise ToolError("invalid_record", f"not strict JSON ({error.reason})") from None
         except (TransitionRefused, ValueError, RuntimeError, ArithmeticError) as error:
             reason = printable(str(error)[:_MAX_REASON])
             if name in verdicts.DENY_BY_RAISING:
                 return {"accepted": False, "reason": getattr(error, "code", reason)}
             raise ToolError("operation_failed", f"the core refused: {reason}") from None
+        except (AttributeError, LookupError, TypeError):
+            # The core reads a graph, a bundle or a credential without checking its shape.
+            if not (suspects := [each for each in self._untyped if each in values]):
+                raise
+            message = f"{' or '.join(suspects)}: not in the shape that the core reads"
+            raise ToolError("invalid_arguments", message) from None
+
+    def _parse(self, arguments: Json) -> Any:
+        try:
+            return parse_exact(self._arguments, arguments, "")
+        except ToolError as error:
+            if "." in error.details["field"]:
+                raise
+            raise ToolError("invalid_arguments", str(error), **error.details) from None
 
 
 @functools.cache

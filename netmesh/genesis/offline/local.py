@@ -9,8 +9,10 @@ from genesis_mesh.trust import evidence_store
 from genesis_mesh.workflows import audit_pack, trust_bundle
 from pydantic import Field, TypeAdapter
 
+from netmesh.base.errors import CredentialError
+from netmesh.genesis.mesh.records import key_history
 from netmesh.genesis.offline import work
-from netmesh.genesis.offline.argument_types import verified_history
+from netmesh.genesis.offline.argument_types import RootKey
 from netmesh.genesis.offline.records import parse_exact
 from netmesh.genesis.offline.workspace import Workspace
 from netmesh.genesis.server.errors import invalid_argument, invalid_record, not_configured
@@ -19,7 +21,6 @@ from netmesh.genesis.server.session import Call
 from netmesh.genesis.server.tool import Json
 
 WorkspacePath = Annotated[str, Field(description="Relative to the workspace.", max_length=1024)]
-RootKey = Annotated[str, Field(description="Obtained independently of the files.", min_length=1)]
 
 _ANCHORS = TypeAdapter(list[StoreAnchor])
 _EXECUTOR_KEY = TypeAdapter(evidence_store.ExecutorKey)
@@ -86,8 +87,8 @@ def evidence_verify_export(
     view = _object(workspace, key_history_path, "key_history_path")
     keys, anchors = _keys(workspace, executor_keys_path), _anchors(workspace, anchors_path)
     try:
-        history = verified_history(view, root_public_key)
-    except ValueError as error:
+        history = key_history(view, root_public_key)
+    except CredentialError as error:
         return {"verified": False, "failures": [{"reason": "key_history", "detail": str(error)}]}
     result = evidence_store.verify_evidence_events(
         events,

@@ -1,14 +1,14 @@
 """Trust bundles: material for a person to review. Neither tool grants any trust."""
 
 import json
-from typing import Annotated, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 from genesis_mesh.trust.key_succession import genesis_refusal
 from genesis_mesh.workflows.trust_bundle import export_trust_bundle
-from pydantic import Field
 
 from netmesh.genesis.client import Reply
+from netmesh.genesis.offline.argument_types import RootKey
 from netmesh.genesis.offline.local import inspect_bundle
 from netmesh.genesis.server.config import DEFAULT
 from netmesh.genesis.server.session import Authority, Call
@@ -27,9 +27,7 @@ def trust_bundle_export(
     )
 
 
-def trust_bundle_review(
-    bundle: Json, root_public_key: Annotated[str, Field(min_length=1)] | None = None
-) -> Json:
+def trust_bundle_review(bundle: Json, root_public_key: RootKey | None = None) -> Json:
     """Anyone can write a well-formed bundle. A root key authenticates its genesis block alone."""
     report: Json = inspect_bundle(bundle) | {"genesis_authentic": None}
     if root_public_key is not None:

@@ -1,13 +1,12 @@
 """The authorities that a workflow names, known by their pinned root keys and not by their word."""
 
-from datetime import UTC, datetime
+import time
 from typing import Annotated, Any
 
-from genesis_mesh.crypto import verify_model_signature
-from genesis_mesh.models.key_succession import na_keys_vouching_at
 from pydantic import Field
 
-from netmesh.genesis.offline.argument_types import verified_history
+from netmesh.base.errors import CredentialError
+from netmesh.genesis.mesh.records import key_history, signer_of
 from netmesh.genesis.server.config import key_of
 from netmesh.genesis.server.errors import ToolError
 from netmesh.genesis.server.session import Authority, Call
@@ -31,13 +30,16 @@ def history_of(authority: Authority) -> Any:
     root = authority.pinned("root_public_key")
     view = authority.get("/na/key-history").require()
     try:
-        return verified_history(view, root)
-    except ValueError as error:
+        return key_history(view, root)
+    except CredentialError as error:
         key = key_of(authority.name, "root_public_key")
         raise ToolError("authority_not_trusted", f"{key}: {error}", key=key) from None
 
 
 def is_vouched(record: Any, history: Any) -> bool:
     """Whether a key that the authority held at the record's `issued_at` signed it."""
-    keys = na_keys_vouching_at(history, record.issued_at, datetime.now(UTC))
-    return any(verify_model_signature(record, s, key) for s in record.signatures for key in keys)
+    try:
+        signer_of(record, history, time.time())
+    except CredentialError:
+        return False
+    return True
