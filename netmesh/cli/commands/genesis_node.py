@@ -51,9 +51,13 @@ def enroll(
     wait: Annotated[
         str, option("--wait", "DURATION", "How long to keep trying a busy or absent authority.")
     ] = "15s",
-    recover: Annotated[
+    adopt: Annotated[
         str | None,
-        option("--recover", "CERT_ID", "Continue from a certificate that this node has lost."),
+        option("--adopt", "CERT_ID", "Take over a certificate that this key already has."),
+    ] = None,
+    executor_key: Annotated[
+        str | None,
+        option("--executor-key", "PATH", "Sign evidence with this key. Default: a derived one."),
     ] = None,
     identity: KeyFile = None,
 ) -> object:
@@ -83,11 +87,13 @@ def enroll(
         key_files.encode(root),
         None if ca_file is None else paths.expand(ca_file),
         None if token is None or home.enrollment.read() else _read_token(token),
-        recover and recover.strip(),
+        adopt and adopt.strip(),
         _interval(poll_interval, "--poll-interval"),
         _interval(stale_after, "--stale-after"),
     )
-    patience, signer = parse_duration(wait, "--wait"), Signer(_key(invocation, directory, identity))
+    patience, key = parse_duration(wait, "--wait"), _key(invocation, directory, identity)
+    executor = executor_key and key_files.read_private(paths.expand(executor_key))
+    signer = Signer(key, executor) if executor else home.signer(key)
     is_new = enrollment.enroll(home, signer, terms, patience)
     return {"state": "enrolled", "newly_enrolled": is_new, **reports.describe(home.enrolled())}
 
@@ -108,9 +114,9 @@ def status(invocation: Invocation, state: StateOptions, identity: KeyFile = None
         return {"state": "not_enrolled", "node_public_key": key_files.encode(key.entity_id)}
     from netmesh.genesis.mesh import reports
     from netmesh.genesis.mesh.home import Home
-    from netmesh.genesis.mesh.signer import Signer
 
-    report = reports.status(Home(directory.authority), Signer(key))
+    home = Home(directory.authority)
+    report = reports.status(home, home.signer(key))
     invocation.output.show(report)
     if "problem" in report:
         raise ConnectError(report["problem"])
@@ -138,7 +144,6 @@ def evidence(
     require_genesis()
     from netmesh.genesis.mesh import reports
     from netmesh.genesis.mesh.home import Home
-    from netmesh.genesis.mesh.signer import Signer
     from netmesh.store.state_dir import StateDir
 
     if not (limit := limit.strip()).isdecimal() or len(limit) > 9:
@@ -148,7 +153,7 @@ def evidence(
     home.enrolled()
     if upload:
         reports.upload(home)
-    report = reports.verify(home, Signer(_key(invocation, directory, identity)), int(limit))
+    report = reports.verify(home, home.signer(_key(invocation, directory, identity)), int(limit))
     invocation.output.show(report)
     if not report["verified"]:
         raise _NotVerified(f"{len(report['failures'])} record(s) of evidence do not verify")

@@ -21,7 +21,6 @@ from netmesh.genesis.mesh.judge import Judge
 from netmesh.genesis.mesh.ledger import Ledger
 from netmesh.genesis.mesh.petitioner import Petitioner
 from netmesh.genesis.mesh.revocations import Revocations
-from netmesh.genesis.mesh.signer import Signer
 from netmesh.node.core import Node
 from netmesh.services.catalog_index import Capability
 from netmesh.services.governance import Handler
@@ -44,7 +43,8 @@ class Agent:
         assert verifier.directory
         assert verifier.enrollment
         self._node, self._verifier, self._start = node, verifier, node.switchboard.start
-        self._home, self._signer = Home(verifier.directory), Signer(node.identity)
+        self._home = Home(verifier.directory)
+        self._signer = self._home.signer(node.identity)
         self._enrollment: GenesisEnrollment = verifier.enrollment
         self._client = self._home.client(self._enrollment)
         self._judge, self._revocations = Judge(), Revocations(self._home)
@@ -113,6 +113,9 @@ class Agent:
 
     def _follow_enrollment(self) -> None:
         if (new := self._verifier.enrollment) and new != self._enrollment:
+            if new.root_key != self._enrollment.root_key:  # The old lists say nothing any more.
+                self._judge.lists, self._revocations = None, Revocations(self._home)
+                self._verifier.trust.changed()
             self._client.close()
             self._enrollment, self._client = new, self._home.client(new)
             self._changed.notify()

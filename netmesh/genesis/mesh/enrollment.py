@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from netmesh.base import files
 from netmesh.base.errors import CredentialError, SdkError, UsageError
 from netmesh.base.limits import MIB
+from netmesh.genesis import key_files
 from netmesh.genesis.client import AuthorityClient, AuthorityRefused, AuthorityUnavailable, Reply
 from netmesh.genesis.mesh import records
 from netmesh.genesis.mesh.home import Home, Seen
@@ -26,7 +27,7 @@ POLL_INTERVAL, STALE_AFTER = 10.0, 300.0
 _RENEW_WITHIN = 12 * 3600
 """A key that has been succeeded vouches for its certificates for one more day."""
 _LOCK_PATIENCE = 30.0
-_RECOVERY = "ask the operator for its certificate's id, and pass that as --recover"
+_RECOVERY = "ask the operator for its certificate's id, and pass that as --adopt"
 _ADVICE = {
     "invite_not_for_edge_node": "ask for an invitation with node_sovereign_id and "
     "executor_resource_prefix",
@@ -45,8 +46,8 @@ class Terms:
     root_key: str
     ca_file: Path | None = None
     token: str | None = field(default=None, repr=False)
-    recover: str | None = None
-    """The id of a certificate that was issued to this node and never arrived."""
+    adopt: str | None = None
+    """The id of a certificate that was issued to this key, and is not in the directory."""
     poll_interval: float | None = None
     stale_after: float | None = None
 
@@ -94,8 +95,8 @@ def _enroll(home: Home, signer: Signer, terms: Terms) -> bool:
             "", terms.root_key, history[0], signer.entity_id, "", "", "", 0, 0, 0
         )
         new = replace(old or blank, url=client.origin, poll_interval=poll, stale_after=stale)
-        if terms.recover:
-            reply = client.node_request("/renew", {"cert_id": terms.recover}, signer.key)
+        if terms.adopt:
+            reply = client.node_request("/renew", {"cert_id": terms.adopt}, signer.key)
             new = _with_certificate(new, reply, signer, history)
         elif old is None:
             if terms.token is None:
@@ -103,6 +104,8 @@ def _enroll(home: Home, signer: Signer, terms: Terms) -> bool:
             body = {"invite_token": terms.token}
             reply = client.node_request("/join", body, signer.key, executor=signer.executor)
             new = _with_certificate(new, reply, signer, history)
+    if signer.own_executor and (terms.adopt or old is None):
+        files.write(home.executor_file, key_files.private_file(signer.own_executor))
     home.enrollment.write(new)
     return old is None
 
@@ -133,7 +136,10 @@ def _with_certificate(
         }:
             certificate = records.parse(JoinCertificate, fields)
         case _:
-            raise CredentialError("the authority has not enrolled this key as this edge node")
+            raise CredentialError(
+                "the certificate is not an edge node's with this executor key; if another program "
+                "enrolled the node, name that program's key with --executor-key"
+            )
     records.signer_of(certificate, history, now := time.time())
     if certificate.node_public_key != signer.public_key:
         raise CredentialError("the authority's certificate is for another key")

@@ -38,7 +38,11 @@ def upload_some(ledger: Ledger, client: AuthorityClient) -> bool:
 
 
 def _upload(row: Row, client: AuthorityClient) -> str | None:
-    body = {"evidence": json.loads(row.evidence)}
+    try:
+        body = {"evidence": json.loads(row.evidence)}
+    except ValueError:
+        log.error("evidence record %d is damaged", row.number)
+        return "evidence_malformed"
     reply = client.request("POST", "/evidence/execution", body=body)
     code = str(reply.error.get("code"))
     if reply.status in (409, 422) and code.startswith(("evidence_", "resource_")):

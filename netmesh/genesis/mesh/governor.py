@@ -72,6 +72,7 @@ class Governor:
                 self._writer.submit(record.abandon, self._ledger, spending)
                 raise
         except CredentialError as error:
+            log.warning("denied %r to %s: %s", tool.service, caller.entity_id.hex(), error)
             if self._node.gate.on_denial:
                 self._node.gate.on_denial(caller, tool.service)
             raise Refused(Status.ADMISSION_DENIED, error) from None

@@ -3,6 +3,7 @@
 genesis.json          the enrollment                genesis/ca.pem       the authority's TLS root
 genesis/lists.json    the keys, and the highest sequence of each list that was seen
 genesis/evidence.db   spent decisions and evidence  genesis/runner.*     a lock for each provider
+genesis/executor.key  only if the enrollment was adopted with an executor key of its own
 """
 
 from typing import Any
@@ -12,8 +13,11 @@ from genesis_mesh.models.key_succession import NAKeyHistory
 
 from netmesh.base.errors import UsageError
 from netmesh.base.limits import MIB
+from netmesh.crypto.identity import Identity
+from netmesh.genesis import key_files
 from netmesh.genesis.client import AuthorityClient
 from netmesh.genesis.mesh import records
+from netmesh.genesis.mesh.signer import Signer
 from netmesh.store.authority_dir import AuthorityDir, GenesisEnrollment
 from netmesh.store.record_file import RecordFile
 
@@ -32,6 +36,7 @@ class Home:
         self.path = directory.path / "genesis"
         self.enrollment = directory.genesis
         self.ca_file = self.path / "ca.pem"
+        self.executor_file = self.path / "executor.key"
         self.seen = RecordFile(self.path / "lists.json", Seen)
         self.evidence = self.path / "evidence.db"
 
@@ -40,6 +45,10 @@ class Home:
             state = self.path.parent.parent
             raise UsageError(f"{state} is not enrolled; see `net-mesh genesis enroll`")
         return enrollment
+
+    def signer(self, identity: Identity) -> Signer:
+        file = self.executor_file
+        return Signer(identity, key_files.read_private(file) if file.exists() else None)
 
     def history(self) -> NAKeyHistory:
         """As last seen, for work offline."""

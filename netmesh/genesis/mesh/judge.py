@@ -47,7 +47,7 @@ class Judge:
         old, self.lists = self.lists, lists
         for each in self._read.values():
             self._note_compromise(each, lists)
-        if old and old.history != lists.history:
+        if old is None or old.history != lists.history:
             self._read.clear()
         return old is None or old[:-1] != lists[:-1] or old.fresh_until <= now
 

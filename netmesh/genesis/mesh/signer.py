@@ -16,11 +16,14 @@ def certificate_of(enrollment: GenesisEnrollment) -> JoinCertificate:
 
 
 class Signer:
-    def __init__(self, identity: Identity) -> None:
+    def __init__(self, identity: Identity, executor: Identity | None = None) -> None:
+        """`executor` is for a node that another program enrolled, with a key of its choice."""
+        derived = derive_key(identity.seed, b"netmesh genesis executor key v1")
+        self.own_executor = executor
         self.entity_id = identity.entity_id
         self.public_key = key_files.encode(identity.entity_id)
         self.key = SigningKey(identity.seed)
-        self.executor = SigningKey(derive_key(identity.seed, b"netmesh genesis executor key v1"))
+        self.executor = SigningKey(executor.seed if executor else derived)
         self.executor_public_key = key_files.encode(bytes(self.executor.verify_key))
         self.executor_id: str = executor_key_id(self.executor_public_key)
 
