@@ -102,15 +102,15 @@ def test_a_mistake_is_named_and_costs_no_invitation(desk, authority):
     failed(desk.enroll(authority, token, "--root-key", other_key), 2, "another authority")
 
 
-def test_a_lost_certificate_is_recovered_by_its_id(desk, authority):
+def test_a_lost_certificate_is_adopted_by_its_id(desk, authority):
     lost = desk.enroll(authority, desk.invite(authority)).json()
     file = desk.home / "node/authority/genesis.json"
     file.write_text(newer := file.read_text().replace('"version":1', '"version":99'))
     failed(desk.genesis("status"), 3, "version")
     assert file.read_text() == newer
     file.unlink()
-    failed(desk.enroll(authority, desk.invite(authority)), 5, "--recover")
-    found = desk.enroll(authority, "none", "--recover", lost["cert_id"]).json()
+    failed(desk.enroll(authority, desk.invite(authority)), 5, "--adopt")
+    found = desk.enroll(authority, "none", "--adopt", lost["cert_id"]).json()
     assert found["node_sovereign_id"] == lost["node_sovereign_id"]
     assert desk.genesis("status").json()["state"] == "enrolled"
 
@@ -209,3 +209,20 @@ def test_a_services_file_names_what_is_governed(tmp_path):
     ]
     assert slip == BrokenService("slip", "unknown key 'governedTool'; did you mean 'governed'?")
     assert "only by governed tools" in pointless.problem
+
+
+def test_the_genesis_mcp_server_is_published_and_its_key_stays_home(team, authority):
+    Member(authority, team.home / "boss", team.join("boss")).enroll("role:operator")
+    server = ("--", "genesismesh-mcp", "--config", authority.config_file)
+    own = ("--joined", "maker", "--allow", "genesis:operator", "--bind", "127.0.0.1:0")
+    wrapped = Running(
+        team.cli, team.cli.argv("wrap", "genesis", *own, *server), team.home / "g.log"
+    )
+    team.callback(wrapped.close)
+    assert "gm_write" in wrapped.next()["tools"]
+    order = {"name": "na_admin_create_invite", "arguments": {"body": {"roles": ["role:client"]}}}
+    asked = ("call", "genesis/gm_write", "--args", json.dumps(order), "--joined")
+    assert team.run(*asked, "boss").json()["structuredContent"]["result"]["token_id"]
+    before = authority.requests.count(("POST", "/admin/invite"))
+    assert team.run(*asked, "user").code != 0
+    assert authority.requests.count(("POST", "/admin/invite")) == before
