@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_HEARTBEAT = 120.0
+_FIRST_HEARTBEAT, _HEARTBEAT = 3.0, 120.0
 """The authority counts a node as online for 300 s."""
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
 _GATHER = 0.05
@@ -122,14 +122,15 @@ class Agent:
             self._poll_now.set()
 
     async def _keep_certificate(self) -> None:
-        pause, network = _FIRST_PAUSE, self._node.network
+        pause, beat_in, network = _FIRST_PAUSE, _FIRST_HEARTBEAT, self._node.network
         while True:
             if self._enrollment.renew_at <= self._verifier.now():
                 await self.renew_if_due()
             if (due_in := self._enrollment.renew_at - self._verifier.now()) > 0:
-                changed, pause = self._changed.next, _FIRST_PAUSE
-                await self._attempt("the authority takes no heartbeat", self._heartbeat)
-                await wait_for_event(changed, min(due_in, _HEARTBEAT))
+                if not await wait_for_event(self._changed.next, min(due_in, beat_in)):
+                    await self._attempt("the authority takes no heartbeat", self._heartbeat)
+                    beat_in = _HEARTBEAT
+                pause = _FIRST_PAUSE
             else:
                 await wait_for_event(self._changed.next, pause * (0.5 + network.jitter()))
                 pause = min(2 * pause, _LONGEST_PAUSE)

@@ -21,7 +21,8 @@ MAX_QUEUED = 100_000
 KEPT = 20_000
 """Rows that the authority has answered for."""
 STATES = ("running", "queued", "uploaded", "rejected")
-_PAST_EXPIRY = 3600
+_PRUNED_AT_ONCE = 500
+_PAST_EXPIRY = 600
 """How long a row outlives its decision, in case the clock is set back."""
 
 _MIGRATIONS = [
@@ -116,9 +117,11 @@ class Ledger:
                 [("rejected" if why else "uploaded", why, row) for row, why in problems.items()],
             )
             db.execute(
-                "DELETE FROM calls WHERE state IN ('uploaded', 'rejected') AND valid_until < ? "
+                "DELETE FROM calls WHERE number IN "
+                "(SELECT number FROM calls ORDER BY number LIMIT ?) "
+                "AND +state IN ('uploaded', 'rejected') AND valid_until < ? "
                 "AND number <= (SELECT max(number) FROM calls) - ?",
-                (time.time() - _PAST_EXPIRY, KEPT),
+                (_PRUNED_AT_ONCE, time.time() - _PAST_EXPIRY, KEPT),
             )
 
     def _select(self, condition: str, value: int) -> list[Row]:
