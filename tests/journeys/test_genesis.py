@@ -99,7 +99,9 @@ def test_a_governed_call_leaves_evidence_and_ends_with_a_revocation(harness):
     revocation = {"cert_id": adopted["cert_id"], "reason": "key_compromise"}
     admin.do("na_admin_revoke_certificate", body=revocation)
     refused = call(caller, "shop/echo", message="too late")
-    assert (refused.status, server.invocations()) == (5, []), refused.stderr
+    # The authority refuses at once (5), and from its next poll the provider hides the tool (3).
+    assert (refused.status in (3, 5), server.invocations()) == (True, []), refused.stderr
+    assert "did not run" in refused.stderr
 
     assert authority.stop() == 0
     kept = ask(provider, "genesis", "evidence")
