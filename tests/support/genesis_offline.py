@@ -45,7 +45,7 @@ class Offline(Tools):
         super().__init__(directory, **signers | config)
 
     def call(self, name, /, **arguments):
-        name = name if name.startswith("gm_") else PREFIX + name
+        name = name if name.startswith(("gm_", "na_")) else PREFIX + name
         answer = super().call(name, **arguments)
         if answer["outcome"] != "error":
             self.ran.add(name)

@@ -1,0 +1,162 @@
+"""Each workflow against real authorities."""
+
+import json
+
+import pytest
+
+from netmesh.genesis import workflows
+from tests.genesis.workflows.rig import ROLES, TREATIES, active_treaties, posts
+from tests.support.genesis_offline import GRAPH, entry_of
+
+
+def enrollment(t):
+    assert t.flow("node_status", "error")["field"] == "certificate"
+    edge = t.invitation(node_sovereign_id="edge", executor_resource_prefix="edge/")
+    joined = t.flow("node_join", operation_id="join", invitation=edge, edge=True)
+    assert (joined["certificate"]["node_public_key"], bool(joined["edge"])) == (t.node, True)
+    assert t.flow("operation_status", operation_id="join")["result"] == joined
+    assert t.flow("node_status")["certificate"] == joined["certificate"]
+    t.first.revoke(joined["certificate"]["cert_id"])
+    assert t.flow("node_status", "denied")["reason"] == "revoked:key_compromise"
+    foreign = t.flow("node_status", "denied", certificate=t.second.enroll())
+    assert foreign["reason"] == "invalid_signature"
+
+
+def treaties(t):
+    old = t.treaty()
+    renewed = t.flow("treaty_renew", operation_id="renew", treaty_id=old)["treaty"]
+    assert (active_treaties(t.first), renewed["scope"]["allowed_roles"]) == ([renewed], ROLES)
+    lifecycle = t.first.get(f"/recognition-treaties/{old}")["lifecycle"]
+    assert lifecycle["replacement_treaty_id"] == renewed["treaty_id"]
+    change = {"treaty_id": renewed["treaty_id"], "claims": {"zone": "eu"}}
+    replaced = t.flow("treaty_replace", operation_id="replace", **change)["treaty"]
+    assert replaced["scope"] == renewed["scope"] | {"claims": {"zone": "eu"}}
+    revoked = t.flow("treaty_renew", "error", operation_id="again", treaty_id=old)
+    assert (revoked["field"], active_treaties(t.first)) == ("treaty_id", [replaced])
+
+
+def federation(t):
+    terms = {"issuer": "b", "roles": ROLES}
+    preview = t.flow("federation_preview", **terms)
+    assert preview["treaty"]["subject_public_keys"] == [t.second.public_key]
+    terms |= {"operation_id": "federate", "preview_digest": preview["preview_digest"]}
+    wider = t.flow("federation_bootstrap", "error", **terms | {"roles": ["role:operator"]})
+    assert (wider["code"], posts(t.first, TREATIES)) == ("preview_changed", 0)
+    treaty = t.flow("federation_bootstrap", **terms)["treaty"]
+    attestation = t.second.post("/admin/attestations", {"subject_id": "s", "roles": ROLES})
+    body = {"attestation": attestation, "treaty": treaty}
+    assert t.first.post("/attestations/verify-with-treaty", body, operator=None)["accepted"]
+    assert t.flow("federation_preview", "error", issuer="default", roles=ROLES)["field"] == "issuer"
+
+
+def bundles(t):
+    bundle = t.flow("trust_bundle_export", authority="b")
+    assert (bundle["sovereign_id"], bundle["revocation_feed"]["status"]) == ("b", "ok")
+    assert t.flow("trust_bundle_review", bundle=bundle)["genesis_authentic"] is None
+    for root, outcome in ((t.second.root_public_key, "ok"), (t.first.root_public_key, "denied")):
+        review = t.flow("trust_bundle_review", outcome, bundle=bundle, root_public_key=root)
+        assert review["genesis_authentic"] is (outcome == "ok")
+
+
+def atlas(t):
+    graph = GRAPH | {"sovereigns": [*GRAPH["sovereigns"], {"sovereign_id": "<script>x"}]}
+    ask = {"graph": graph, "issuer_public_keys": t.a}
+    built = t.flow("atlas_build", **ask, evidence=[t.evidence(graph)], html=True)
+    assert built["verified"] is True
+    assert ("&lt;script&gt;x" in built["html"], "<script>x" in built["html"]) == (True, False)
+    stale = t.flow("atlas_build", "denied", **ask, evidence=[t.evidence(GRAPH)])
+    assert stale["overlay"][0]["reason"] == "graph_digest_mismatch"
+
+
+def audit(t):
+    t.execute_at(t.first)
+    assert t.flow("audit_pack", operation_id="early")["anchors_checked"] is False
+    assert t.flow("evidence_anchors_fetch")["new_anchors"] >= 1
+    assert t.flow("evidence_anchors_fetch")["new_anchors"] == 0
+    pack = t.flow("audit_pack", operation_id="pack")
+    assert (pack["anchors_checked"], pack["counts"]["executions"]) == (True, 1)
+    with t.restarted(workspace="state") as auditor:
+        paths = {"pack_dir": pack["path"], "anchors_path": "anchors/default.json"}
+        auditor.ok("gm_local_audit_verify", **paths, root_public_key=t.first.root_public_key)
+    archived = t.flow("audit_archive", operation_id="archive")
+    listing = t.first.get("/admin/evidence/archives", operator="read")
+    assert listing["archived_through_sequence"] == archived["manifest"]["through_sequence"]
+
+
+def fleet(t):
+    assert t.flow("fleet_status", fleet="all")["members"]["b"]["sovereign_id"] == "b"
+    t.treaty()
+    pairs = t.flow("fleet_verify", "denied", fleet="all")["pairs"]
+    assert [pair["trusted"] for pair in pairs] == [True, False]
+    meshed = t.flow("fleet_mesh", operation_id="mesh", fleet="all", roles=ROLES)
+    assert (meshed["kept"], list(meshed["issued"])) == (["default->b"], ["b->default"])
+    assert t.flow("fleet_verify", fleet="all")["trusted"]
+    t.second.stop()
+    status = t.flow("fleet_status", fleet="all")
+    assert [status["ready"], *(m["ready"] for m in status["members"].values())] == [
+        False,
+        True,
+        False,
+    ]
+    errors = t.flow("fleet_verify", "incomplete", fleet="all")["errors"]
+    assert errors["b"]["code"] == "authority_unavailable"
+
+
+def proof(t):
+    for name in ("first", "second"):
+        bundle = t.flow("proof_remote", operation_id=name, issuer="b")["bundle"]
+        assert bundle["post_revocation"]["reason"] == "attestation_locally_revoked"
+    assert active_treaties(t.first) == []
+
+
+STORIES = {
+    enrollment: "node_join node_status operation_status",
+    treaties: "treaty_renew treaty_replace",
+    federation: "federation_preview federation_bootstrap",
+    bundles: "trust_bundle_export trust_bundle_review",
+    atlas: "atlas_build",
+    audit: "evidence_anchors_fetch audit_pack audit_archive",
+    fleet: "fleet_status fleet_verify fleet_mesh",
+    proof: "proof_remote",
+}
+
+
+def names_in(story):
+    return {f"gm_workflow_{name}" for name in STORIES[story].split()}
+
+
+@pytest.mark.parametrize("story", STORIES)
+def test_story(rig, story):
+    story(rig)
+    assert names_in(story) <= rig.ran
+
+
+def test_every_workflow_is_in_a_story():
+    assert set().union(*map(names_in, STORIES)) == {tool.name for tool in workflows.TOOLS}
+
+
+def test_an_authority_that_the_root_key_does_not_vouch_for_gets_nothing(rig):
+    impostor = entry_of(rig.second) | {"root_public_key": rig.first.root_public_key}
+    with rig.restarted(authorities={"b": impostor}, invite_token=rig.second.invite()) as t:
+        for name, arguments in (
+            ("node_join", {"operation_id": "join", "authority": "b"}),
+            ("federation_preview", {"issuer": "b", "roles": ROLES}),
+            ("fleet_mesh", {"operation_id": "mesh", "fleet": "all", "roles": ROLES}),
+        ):
+            error = t.flow(name, "error", **arguments)
+            assert error["key"] == "authorities.b.root_public_key"
+        assert not t.flow("fleet_status", fleet="all")["ready"]
+    assert (posts(rig.second, "/join"), posts(rig.first, TREATIES)) == (0, 0)
+
+
+def test_a_rewritten_anchor_is_detected_and_never_archived(rig):
+    rig.execute_at(rig.first)
+    held = rig.directory / "state" / rig.flow("evidence_anchors_fetch")["path"]
+    copy = json.loads(held.read_text())
+    copy["anchors"][-1]["entry_digest"] = "0" * 64
+    held.write_text(json.dumps(copy))
+    failures = rig.flow("evidence_anchors_fetch", "denied")["failures"]
+    assert failures == [{"reason": "held_anchor_removed_or_rewritten"}]
+    assert json.loads(held.read_text()) == copy
+    rig.flow("audit_archive", "denied", operation_id="archive")
+    assert posts(rig.first, "/admin/evidence/archives") == 0
