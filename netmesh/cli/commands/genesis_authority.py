@@ -35,7 +35,7 @@ def init(authority: AuthorityOptions, options: SetupOptions) -> object:
     if authority.inspect_target:
         return _plan(authority, options)
     require_genesis()
-    return _prepare(authority.core(**options.environment), options.setup(bind))
+    return _prepare(authority.core(**options.environment), options.setup(bind), options)
 
 
 def serve(
@@ -125,10 +125,13 @@ def _plan(authority: AuthorityOptions, options: SetupOptions, **details: str) ->
     )
 
 
-def _prepare(core: "Core", setup: "Setup") -> dict[str, object]:
+def _prepare(core: "Core", setup: "Setup", options: SetupOptions) -> dict[str, object]:
     from netmesh.genesis.authority.bootstrap import prepare, read_genesis
+    from netmesh.genesis.authority.tls import check_name
 
     is_first = prepare(core, setup)
+    if options.url and setup.serves_own_certificate:
+        check_name(core.state.tls, setup.host)
     block = read_genesis(core.state.genesis)
     return {
         "network": block.network_name,
@@ -148,8 +151,6 @@ def _serve(
     workers: int,
     output: Output,
 ) -> None:
-    from urllib.parse import urlsplit
-
     from netmesh.base.listener import bind_tcp
     from netmesh.genesis.authority import server, tls
 
@@ -161,14 +162,12 @@ def _serve(
     public, address = bind_tcp(address, "the address")
     watched, monitor = bind_tcp(monitor, "the metrics address") if monitor else (None, None)
     setup = options.setup(address)
-    ready = {"event": "ready", "url": setup.url, "bind": str(address), **_prepare(core, setup)}
+    ready: dict[str, object] = {"event": "ready", "url": setup.url, "bind": str(address)}
+    ready |= _prepare(core, setup, options)
     if monitor:
         ready["metrics"] = str(monitor)
     if not (context or options.plain_http):
         context = tls.server_context(core.state.tls, core.state.tls)
-    if setup.serves_own_certificate:
-        named = [urlsplit(setup.url).hostname or ""] if options.url else []
-        tls.check_names(core.state.tls, [*named, *setup.hosts])
     load = partial(core.application, core.state.read())
     on_ready, on_stop = (partial(output.event, each) for each in (ready, {"event": "stopped"}))
     server.run(server.Site(load, public, context, watched, workers, on_ready, on_stop))

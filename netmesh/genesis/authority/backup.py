@@ -68,11 +68,13 @@ def restore(core: Core, backup: BinaryIO, name: str) -> Summary:
         _unpack(backup, name, copy)
         _verify(copy, name)
         summary = _summary(copy)
-        if not state.manifest.exists():
+        if state.manifest.exists():
+            state.read()  # A newer format is refused.
+            if read_genesis(state.genesis) != read_genesis(copy.genesis):
+                raise UsageError(f"{state.path} belongs to another authority than {name} does")
+        else:
             contents = (path.read_bytes() for path in copy.files)
             write_new(dict(zip(state.files, contents, strict=True)))
-        elif state.read() and read_genesis(state.genesis) != read_genesis(copy.genesis):
-            raise UsageError(f"{state.path} belongs to another authority than {name} does")
         if core.database_url:
             with explained(f"cannot restore into {core.database_name}"):
                 migrate_sqlite_to_postgres(str(copy.sqlite), core.database_url)

@@ -47,6 +47,10 @@ class Setup:
     key_id: str | None = None
     operators: Mapping[str, Operator] = field(default_factory=dict)
 
+    @property
+    def host(self) -> str:
+        return urlsplit(self.url).hostname or ""
+
 
 def prepare(core: Core, setup: Setup) -> bool:
     """Leave the authority able to start, or say why not. Returns whether this was first boot."""
@@ -132,7 +136,7 @@ def _check_first_boot(core: Core, setup: Setup) -> None:
 
 
 def _create(state: State, setup: Setup) -> None:
-    ca, certificate = make_certificate([urlsplit(setup.url).hostname or "", *setup.hosts])
+    ca, certificate = make_certificate([setup.host, *setup.hosts])
     operators, handed = dict(setup.operators), {}
     if setup.genesis and setup.key:
         block, key = read_genesis(setup.genesis), key_files.read_private(setup.key)

@@ -57,16 +57,15 @@ def make_certificate(hosts: Iterable[str]) -> tuple[bytes, bytes]:
     return issue(issuer, ca_key, _SIGNS_CERTIFICATES), certificate + secret
 
 
-def check_names(path: Path, hosts: Iterable[str]) -> None:
+def check_name(path: Path, host: str) -> None:
     """Refuse a name that clients would not find in the certificate made at first boot."""
     extensions = x509.load_pem_x509_certificate(read_secret(path)).extensions
     names = extensions.get_extension_for_class(x509.SubjectAlternativeName).value
-    for host in hosts:
-        if _alternative(host) not in names:
-            raise UsageError(
-                f"the certificate made at first boot is not for {host}; "
-                "serve one that is, with --tls-cert and --tls-key"
-            )
+    if _alternative(host) not in names:
+        raise UsageError(
+            f"the certificate made at first boot is not for {host}; "
+            "serve one that is, with --tls-cert and --tls-key"
+        )
 
 
 def server_context(certificate: Path, key: Path) -> ssl.SSLContext:

@@ -18,6 +18,7 @@ def test_from_nothing_to_a_revocation_that_outlasts_a_restart(rig):
     server = rig.serve("--bootstrap-out", "out", "--metrics-addr", "127.0.0.1:0")
     assert Administrator(rig.out).url == server.url == f"https://{server.ready['bind']}"
     assert server.get("/sovereign.json")["endpoint"] == server.url
+    assert server.request("POST", "/admin/invite", {"roles": ["role:client"]}).status == 401
     token = server.invite()
     revoked = server.enroll()["cert_id"]
     server.revoke(revoked)
