@@ -1,7 +1,7 @@
 """Run each kind of user in turn, headless: `python -m loadtests [USER...] [OPTION...]`.
 
 Without a flag that names a mesh, the load goes to a new one on loopback. Other options go to
-locust: see `locust -f loadtests/locustfile.py --help`.
+locust: see `locust -f loadtests/locustfile.py --help`. AuthorityUser runs alone, and only by name.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from netmesh import UsageError
 from netmesh.cli.failures import INTERRUPTED
 
 _USERS = ("RpcUser", "StreamUser", "ChurnUser", "McpUser")
+_AUTHORITY = "AuthorityUser"
 _DEFAULTS = ("--users", "16", "--spawn-rate", "100", "--run-time", "3s")
 
 
@@ -29,6 +30,7 @@ def _parse(arguments: list[str]) -> argparse.Namespace:
         "--reports", type=options.writable_directory, default="build/loadtest", metavar="DIR"
     )
     parser.add_argument("--request", help=argparse.SUPPRESS)
+    parser.add_argument("--authority-config", help=argparse.SUPPRESS)
     options.add_sizes(parser)
     attachment.add_options(parser)
     return parser.parse_known_args(arguments)[0]
@@ -62,7 +64,17 @@ def _check(users: list[str], flags: list[str]) -> int:
         return _run([*launch.locust(), *flags, *checking, *users])
 
 
+def _load_authority(flags: list[str]) -> int:
+    chosen = _parse(flags)
+    config = chosen.authority_config
+    with nullcontext(config) if config else launch.new_authority() as config:
+        own = [f"--authority-config={config}", f"--reports={Path(chosen.reports, 'authority')}"]
+        return _run([*launch.locust("authority.py"), *_DEFAULTS, *flags, *own])
+
+
 def main(arguments: list[str]) -> int:
+    if _AUTHORITY in arguments:
+        return _load_authority([word for word in arguments if word != _AUTHORITY])
     users = [word for word in arguments if word in _USERS] or list(_USERS)
     passed_on = [word for word in arguments if word not in _USERS]
     chosen = _parse(passed_on)
@@ -92,6 +104,6 @@ if __name__ == "__main__":
     try:
         sys.exit(main(sys.argv[1:]))
     except ChildError as error:
-        sys.exit(f"the echo provider did not start: {error}")
+        sys.exit(f"what was to be loaded did not start: {error}")
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)

@@ -15,12 +15,12 @@ from loadtests.bench.processes import free_port, started
 from loadtests.echo import mcp_server
 
 
-def locust() -> list[str]:
+def locust(file: str = "locustfile.py") -> list[str]:
     """The command for a headless run. With `--processes`, its master listens on loopback only."""
     port = free_port()
     return [
         *(sys.executable, "-m", "locust", "--headless", "--only-summary"),
-        f"--locustfile={Path(__file__).with_name('locustfile.py')}",
+        f"--locustfile={Path(__file__).with_name(file)}",
         *("--master-bind-host=127.0.0.1", f"--master-bind-port={port}", f"--master-port={port}"),
     ]
 
@@ -38,6 +38,18 @@ def echo_mesh(*, with_tool: bool) -> Iterator[list[str]]:
             wrap += [sys.executable, "-m", mcp_server.__name__]
             children.enter_context(started(wrap)).receive()
         yield ["--mesh-config", config, "--mesh-profile", "default"]
+
+
+@contextmanager
+def new_authority() -> Iterator[str]:
+    """Yield the path of a new Genesis authority's MCP config."""
+    with tempfile.TemporaryDirectory() as directory:
+        # What is measured is the authority, not its limit on one address.
+        serve = ["env", "NA_RATE_LIMIT_ADMIN_PER_MINUTE=10000000", sys.executable, "-m", "netmesh"]
+        serve += ["genesis", "authority", "serve", "--bind", "127.0.0.1:0"]
+        serve += ["--state-dir", f"{directory}/state", "--bootstrap-out", f"{directory}/out"]
+        with started(serve, group=True) as authority:
+            yield authority.receive()["mcp_config"]
 
 
 def read_report(directory: Path, table: str = "stats") -> list[dict[str, str]]:

@@ -21,10 +21,10 @@ log = logging.getLogger("loadtest")
 def install(events: Events) -> None:
     events.init_command_line_parser.add_listener(_add_options)
     events.init.add_listener(_take_role)
-    _stop_the_csv_writer_on_quit(events)
+    stop_the_csv_writer_on_quit(events)
 
 
-def _stop_the_csv_writer_on_quit(events: Events) -> None:
+def stop_the_csv_writer_on_quit(events: Events) -> None:
     """Under `--processes`, locust leaves it running over closed files, and it crashes."""
 
     def notice(greenlet: gevent.Greenlet) -> None:
@@ -41,7 +41,7 @@ def _add_options(parser: ArgumentParser) -> None:
 
 
 def _take_role(environment: Environment, **_: object) -> None:
-    runner = environment.runner
+    runner, kinds = environment.runner, [user.kind for user in _users(environment)]
     if isinstance(runner, LocalRunner):
         _refuse_bad_settings(environment)
     if environment.parsed_options.check_only:
@@ -51,10 +51,10 @@ def _take_role(environment: Environment, **_: object) -> None:
         roll_call.answer(runner)
     elif isinstance(runner, MasterRunner):
         # A master opens no key file, so it can run where there is none.
-        _judge(environment, roll_call.RollCall(runner).unfinished)
+        judge(environment, kinds, roll_call.RollCall(runner).unfinished)
     else:
         _generate(environment)
-        _judge(environment, set())
+        judge(environment, kinds, set())
 
 
 def _users(environment: Environment) -> list[type[MeshUser]]:
@@ -85,10 +85,10 @@ def _generate(environment: Environment) -> None:
     environment.events.test_stop.add_listener(finish)
 
 
-def _judge(environment: Environment, unfinished_workers: set[str]) -> None:
+def judge(environment: Environment, kinds: list[str], unfinished_workers: set[str]) -> None:
     def decide(**_: object) -> None:
         environment.runner.stop()  # After a signal, the run is still going.
-        stats, kinds = environment.stats, [user.kind for user in _users(environment)]
+        stats = environment.stats
         problems = [
             *verdict.problems(stats, kinds, environment.parsed_options),
             *(f"worker {name} left without its last results" for name in unfinished_workers),

@@ -67,7 +67,6 @@ def add_options(parser: ArgumentParser) -> None:
     add("--request", metavar="TEXT|@FILE", help="Send this and not random bytes. For a tool, JSON.")
     add("--expect", metavar="TEXT|@FILE", help="The whole reply to --request.")
     add("--expect-regex", metavar="PATTERN", help="What every reply to --request contains.")
-    add("--pace", type=positive, metavar="N", help="Requests a second for each user, at most.")
     add(
         "--connections",
         type=count,
@@ -75,6 +74,13 @@ def add_options(parser: ArgumentParser) -> None:
         metavar="N",
         help="Nodes, or `mcp serve` processes, that a worker's users share. Default: 1.",
     )
+    add_pacing(group)
+
+
+def add_pacing(group: Any) -> None:
+    """The flags that every kind of user takes."""
+    add = group.add_argument
+    add("--pace", type=positive, metavar="N", help="Requests a second for each user, at most.")
     add(
         "--request-timeout",
         type=positive,
