@@ -29,7 +29,7 @@ RUN sed -i '/^\[project.entry-points.pytest11]/,/^$/d' pyproject.toml \
 
 
 # What every image shares.
-FROM ${BASE_IMAGE} AS foundation
+FROM ${BASE_IMAGE} AS runtime
 # The base has no bytecode for the standard library, and a read-only root could never cache it.
 # What a service is unlikely to import stays without.
 RUN tools='test|idlelib|tkinter|turtle|turtledemo|pydoc|pydoc_data|doctest|unittest|pdb|pickletools' \
@@ -53,8 +53,6 @@ USER 10001:10001
 HEALTHCHECK --interval=1s --timeout=3s --retries=10 CMD ["netmesh-healthcheck"]
 # dumb-init reaps orphans, and leaves it to the main process to stop its own children.
 ENTRYPOINT ["dumb-init", "--single-child", "--", "netmesh-entrypoint"]
-
-FROM foundation AS runtime
 COPY --from=application /layer /
 
 
@@ -73,32 +71,25 @@ LABEL org.opencontainers.image.title="netmesh/relay" \
 CMD ["relay", "serve", "--bind", "0.0.0.0:7000"]
 
 
-# An extra goes below the application, so that a change to the source does not copy it again.
 FROM dependencies AS genesis-extra
 RUN sh images/extra.sh genesis
 
-FROM foundation AS genesis-authority
+FROM node AS genesis-authority
 COPY --from=genesis-extra /layer /
-COPY --from=application /layer /
 LABEL org.opencontainers.image.title="netmesh/genesis-authority" \
-    org.opencontainers.image.description="A Genesis Mesh Network Authority, and its MCP server" \
-    org.opencontainers.image.licenses="MIT OR Apache-2.0"
+    org.opencontainers.image.description="A Genesis Mesh Network Authority, and its MCP server"
 # The one place that is writable under a read-only root.
 ENV TMPDIR=/var/lib/netmesh
-VOLUME /var/lib/netmesh
 CMD ["genesis", "authority", "serve", "--bind", "0.0.0.0:8443"]
 
 
 FROM dependencies AS anchor-extra
 RUN sh images/extra.sh anchor
 
-FROM foundation AS anchor
+FROM node AS anchor
 COPY --from=anchor-extra /layer /
-COPY --from=application /layer /
 LABEL org.opencontainers.image.title="netmesh/anchor" \
-    org.opencontainers.image.description="Lets browsers find and call the tools of a mesh" \
-    org.opencontainers.image.licenses="MIT OR Apache-2.0"
-VOLUME /var/lib/netmesh
+    org.opencontainers.image.description="Lets browsers find and call the tools of a mesh"
 # Serving needs a URL and a mesh, which only its user knows.
 CMD ["anchor", "serve", "--help"]
 

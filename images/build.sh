@@ -57,16 +57,24 @@ prepare() {
 }
 
 build() {
-    local log label=org.opencontainers.image source=("examples/$1")
-    [ -f "examples/$1/Dockerfile" ] || source=(
-        --file images/Dockerfile --target "$1" --build-arg "BASE_IMAGE=$base"
-        --label "$label.base.name=$base"
-        --label "$label.version=$(sed -n 's/^version = "\(.*\)"$/\1/p' pyproject.toml)"
-        --label "$label.revision=$(git rev-parse HEAD 2>/dev/null || true)"
-        .
-    )
-    log=$(docker build --force-rm --tag "netmesh/$1:latest" "${options[@]}" "${source[@]}" 2>&1) ||
-        fail "netmesh/$1 did not build:"$'\n'"$log"
+    local log source=("examples/$1")
+    [ -f "examples/$1/Dockerfile" ] ||
+        source=(--file images/Dockerfile --target "$1" --build-arg "BASE_IMAGE=$base" .)
+    log=$(docker build --force-rm --tag "netmesh/$1:unlabelled" "${options[@]}" "${source[@]}" \
+        2>&1) || fail "netmesh/$1 did not build:"$'\n'"$log"
+}
+
+# Without BuildKit, each --label would be a step, and on some storage a step reads the whole image.
+tag() {
+    local log label=org.opencontainers.image
+    log=$(docker build --force-rm --tag "netmesh/$1:latest" - 2>&1 <<DOCKERFILE
+FROM netmesh/$1:unlabelled
+LABEL $label.base.name="$base" \\
+    $label.version="$(sed -n 's/^version = "\(.*\)"$/\1/p' pyproject.toml)" \\
+    $label.revision="$(git rev-parse HEAD 2>/dev/null || true)"
+DOCKERFILE
+    ) || fail "netmesh/$1 could not be labelled:"$'\n'"$log"
+    docker rmi --no-prune "netmesh/$1:unlabelled" >/dev/null
     echo "netmesh/$1:latest"
 }
 
@@ -94,4 +102,9 @@ fi
 prepare
 for name; do
     build "$name"
+    tag "$name" &
+    tagging+=($!)
+done
+for each in "${tagging[@]}"; do
+    wait "$each"
 done

@@ -31,6 +31,7 @@ fi
 exec postgres -c listen_addresses='*'
 SCRIPT
 chmod -R a+rX "$root"
+chmod 1777 "$root"/{tmp,var/run/postgresql}
 mkdir "$root/var/lib/postgresql/data"
 archive=$root/root.tar
 tar --create --file "$archive" --directory "$root" --owner 0 --group 0 --exclude ./root.tar \
@@ -38,5 +39,5 @@ tar --create --file "$archive" --directory "$root" --owner 0 --group 0 --exclude
 tar --append --file "$archive" --directory "$root" --owner 999 --group 999 --mode 700 \
     ./var/lib/postgresql/data
 docker import --change "ENV PATH=$home/bin:/usr/bin:/bin PGDATA=/var/lib/postgresql/data" \
-    --change 'USER postgres' --change 'STOPSIGNAL SIGINT' --change 'CMD ["sh", "/entrypoint"]' \
+    --change 'USER postgres' --change 'CMD ["sh", "/entrypoint"]' \
     - "$1" <"$archive" >/dev/null

@@ -3,7 +3,7 @@ import secrets
 
 import pytest
 
-from tests.images.engine import KEYS, NODE, RELAY, ROOT, Engine, mount, run
+from tests.images.engine import ANCHOR, AUTHORITY, KEYS, NODE, RELAY, ROOT, Engine, mount, run
 from tests.support.cli import Cli
 
 HOST_USER = 4242
@@ -21,7 +21,9 @@ def engine(images):
         yield engine
 
 
-@pytest.fixture(params=[NODE, RELAY], ids=["node", "relay"])
+@pytest.fixture(
+    params=[NODE, RELAY, AUTHORITY, ANCHOR], ids=["node", "relay", "authority", "anchor"]
+)
 def image(request):
     return request.param
 

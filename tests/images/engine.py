@@ -12,6 +12,8 @@ from tests.support.mcp import until
 ROOT = Path(__file__).parents[2]
 NODE = "netmesh/node:latest"
 RELAY = "netmesh/relay:latest"
+ANCHOR = "netmesh/anchor:latest"
+AUTHORITY = "netmesh/genesis-authority:latest"
 TIME_SERVER = "netmesh/time-server:latest"
 STATE = "/var/lib/netmesh"
 LOCKED_DOWN = ("--read-only", "--cap-drop=ALL", "--security-opt=no-new-privileges")

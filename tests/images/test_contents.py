@@ -5,7 +5,7 @@ from importlib.metadata import version
 
 import pytest
 
-from tests.images.engine import NODE, STATE, inspect
+from tests.images.engine import NODE, RELAY, STATE, inspect
 
 pytestmark = [pytest.mark.containers, pytest.mark.timeout(func_only=True)]
 
@@ -22,7 +22,7 @@ def test_labels_volumes_and_no_port(engine, image):
     }
     assert (labels["title"], labels["version"]) == (image.partition(":")[0], version("netmesh"))
     assert labels.keys() >= {"description", "licenses", "revision"}
-    assert list(config["Volumes"] or ()) == ([STATE] if image == NODE else [])
+    assert list(config["Volumes"] or ()) == ([] if image == RELAY else [STATE])
     assert not config.get("ExposedPorts"), "`docker run -P` would publish it"
 
 
@@ -54,6 +54,17 @@ def test_nothing_is_compiled_at_start(engine, image):
     assert [name for name in compiled if name.endswith(".py")] == []
 
 
+def test_no_key_or_state_is_built_in(engine, image):
+    private = (
+        r"^(-----BEGIN .*PRIVATE KEY-----|# Ed25519 Private Key|(seed|psk)_hex = .[0-9a-f]{64}.)$"
+    )
+    assert engine.run("/bin/grep", "-rlIE", private, "/opt", "/etc", image=image).out == ""
+    assert engine.run("/usr/bin/find", STATE, "/run/netmesh", "-type", "f", image=image)[:2] == (
+        0,
+        "",
+    )
+
+
 def test_nothing_names_the_builders_package_sources(engine, image):
     assert "PIP_" not in json.dumps(inspect(image)["Config"])
     assert (
@@ -62,6 +73,7 @@ def test_nothing_names_the_builders_package_sources(engine, image):
     )
 
 
+@pytest.mark.parametrize("image", [NODE, RELAY])
 def test_it_adds_at_most_80_mb_to_its_base(engine, image):
     built = inspect(image)
     base = inspect(built["Config"]["Labels"]["org.opencontainers.image.base.name"])

@@ -1,8 +1,10 @@
 """The libraries still work after images/slim has shrunk them."""
 
+import re
+
 import pytest
 
-from tests.images.engine import NODE
+from tests.images.engine import ANCHOR, AUTHORITY, NODE
 
 pytestmark = [pytest.mark.containers, pytest.mark.timeout(func_only=True)]
 
@@ -43,6 +45,28 @@ def test_models_are_generated_and_values_validated(engine):
     assert answer == {"count": 2, "schema": [[], [path]], "model": [path], "compiled": []}
 
 
+@pytest.mark.parametrize(("image", "package"), [(ANCHOR, "anchor"), (AUTHORITY, "genesis")])
+def test_every_module_of_an_extra_imports_in_its_image_with_nothing_compiled(
+    engine, image, package
+):
+    imported, compiled = engine.python(
+        image,
+        f"""if True:
+        import importlib, pkgutil, sys, netmesh.{package} as package
+        compiled = []
+        sys.addaudithook(lambda event, args: event == "compile" and compiled.append(str(args[1])))
+        found = pkgutil.walk_packages(package.__path__, package.__name__ + ".")
+        answer = [importlib.import_module(each.name).__name__ for each in found], compiled
+        """,
+    )
+    assert imported
+    assert [name for name in compiled if re.search("/(aiortc|flask|genesis_mesh)/", name)] == []
+
+
+def test_the_node_image_says_what_an_extra_needs(engine):
+    assert "netmesh[genesis]" in engine.run("genesis", "authority", "init").err
+
+
 def test_every_module_of_ours_and_every_library_imports(engine):
     imported = engine.python(
         NODE,
@@ -50,14 +74,18 @@ def test_every_module_of_ours_and_every_library_imports(engine):
         import importlib, pathlib, pkgutil, netmesh
         site = pathlib.Path(netmesh.__path__[0]).parent
         answer = [each.name for each in pkgutil.iter_modules([str(site)])]
-        answer += [each.name for each in pkgutil.walk_packages(netmesh.__path__, "netmesh.")]
+        answer += [
+            ".".join(path.relative_to(site).with_suffix("").parts).removesuffix(".__init__")
+            for path in site.glob("netmesh/**/*.py")
+        ]
         answer += [
             ".".join(path.relative_to(site).parts).partition(".cpython")[0].partition(".abi3")[0]
             for path in site.rglob("*.so")
             if not path.parent.name.endswith(".libs")
         ]
-        for name in set(answer) - {"netmesh.__main__"}:
-            importlib.import_module(name)
+        for name in answer:
+            if not name.startswith(("netmesh.__main__", "netmesh.anchor.", "netmesh.genesis.")):
+                importlib.import_module(name)
         """,
     )
     assert {"uvloop.loop", "yaml._yaml", "inflect", "netmesh.cli.main"} <= set(imported)

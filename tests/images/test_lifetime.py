@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.images.engine import KEYS, RELAY, STATE, docker
+from tests.images.engine import AUTHORITY, KEYS, NODE, RELAY, STATE, docker, mount
 
 pytestmark = [pytest.mark.containers, pytest.mark.timeout(func_only=True)]
 
@@ -17,6 +17,7 @@ def check_locked_down(container):
     assert "Read-only file system" in container.exec("touch", "/tmp/file").err
 
 
+@pytest.mark.parametrize("image", [NODE, RELAY])
 def test_the_default_command_gets_healthy_and_stops_with_zero(engine, image):
     container = engine.start(image=image)
     container.wait_until_healthy()
@@ -24,6 +25,25 @@ def test_the_default_command_gets_healthy_and_stops_with_zero(engine, image):
     assert container.stop() == 0
     events = [json.loads(line)["event"] for line in container.logs().out.splitlines()]
     assert events == ["ready", "stopped"]
+
+
+def test_the_authority_makes_keys_only_when_asked_and_then_serves_by_default(engine):
+    state = mount(engine.volume(), STATE, "rw")
+    refusal = engine.run(options=state, image=AUTHORITY)
+    assert (refusal.code, "--bootstrap-out" in refusal.err) == (2, True)
+    both = [*state, *mount(engine.volume(), "/run/netmesh", "rw")]
+    init = ["genesis", "authority", "init", "--bootstrap-out", "/run/netmesh"]
+    engine.run(*init, options=both, image=AUTHORITY).json()
+
+    container = engine.start(options=state, image=AUTHORITY)
+    container.wait_until_healthy()
+    check_locked_down(container)
+    assert container.stop() == 0
+    _, out, err = container.logs()
+    assert ([json.loads(line)["event"] for line in out.splitlines()], err) == (
+        ["ready", "stopped"],
+        "",
+    )
 
 
 def test_the_relay_listens_on_port_7000_and_has_nowhere_to_write(engine):
