@@ -42,9 +42,13 @@ class Reply(NamedTuple):
 
 
 class Administrator:
-    """Calls an authority with what its first boot wrote to `out`."""
+    """Calls an authority with what its first boot wrote to `out`.
 
-    def __init__(self, out, url=None):
+    `address` stands in for the URL's host, where that name resolves only among containers.
+    """
+
+    def __init__(self, out, url=None, address=None):
+        self._address = address
         self.out = Path(out)
         self.config_file = self.out / "mcp.json"
         self.ca_file = self.out / "ca.pem"
@@ -84,6 +88,9 @@ class Administrator:
             connection = http.client.HTTPSConnection(place.netloc, timeout=60, context=self._tls)
         else:
             connection = http.client.HTTPConnection(place.netloc, timeout=60)
+        if self._address:
+            dialled = (self._address, place.port)
+            connection._create_connection = lambda *_: socket.create_connection(dialled, 60)
         with contextlib.closing(connection):
             connection.request(method, target, None if body is None else json.dumps(body), headers)
             with connection.getresponse() as response:
