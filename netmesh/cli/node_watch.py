@@ -25,28 +25,27 @@ class Watching:
     def __init__(self, plan: NodePlan) -> None:
         """Reads its inputs, before the node opens."""
         self._directory = plan.state.path
-        self._daemons: set[str] = set()
         self._config = (
             load_config(plan.aggregators) if plan.aggregators else AggregatorConfig({}, {})
         )
 
     def note(self, event: object) -> None:
         """Told of each event that the hosted services print."""
-        if isinstance(event, dict) and (name := event.get("name")):
-            self._daemons.add(name)
-            if event["event"] == "service_started":
-                log.info("the service %s has started", name, extra=marks(daemon=name))
+        if isinstance(event, dict) and event["event"] == "service_started":
+            log.info("the service %s has started", event["name"], extra=marks(daemon=event["name"]))
 
     @contextlib.asynccontextmanager
     async def serving(self, mesh: Mesh, operations: Operations) -> AsyncIterator[None]:
         """Entered before the services start."""
         async with keep_journal(self._directory, mesh.identity.node_id) as journal:
-            tails = TailDesk(journal, lambda: self._daemons)
+            log.info("the node has started on %s", mesh.contact.address)
+            agent = operations.agent
+            tails = TailDesk(journal, lambda: (each.name for each in agent.report.daemons))
             operations.offer("log", tails.log_page)
             operations.offer("failures", tails.failure_page)
             operations.offer("peers", partial(peer_table, mesh))
             operations.offer("capabilities", partial(capability_table, mesh))
             operations.log_ring = partial(journal.logs.recent, _ROWS_IN_A_SNAPSHOT)
-            operations.recent_failures = partial(journal.failures.recent, _ROWS_IN_A_SNAPSHOT)
+            operations.recent_failures = partial(journal.failures.recent, journal.failures.length)
             Aggregators(mesh, operations.exchange, self._config, self._directory)
             yield

@@ -87,5 +87,5 @@ def parse_name(text: object, what: str) -> str:
 
 def checked_replicas(count: object, what: str) -> int:
     if type(count) is not int or not 1 <= count <= MAX_REPLICAS:
-        raise UsageError(f"{what} must be from 1 to {MAX_REPLICAS}")
+        raise UsageError(f"{what} must be a number from 1 to {MAX_REPLICAS}")
     return count

@@ -166,7 +166,7 @@ class Aggregators:
 
     def _changed(self, group: Group) -> Report:
         report = self._report(group)
-        log.info("aggregator %s: %d replica(s), by %s", group.name, group.size, ASKER.get().hex())
+        log.info("the aggregator %s has %d replica(s)", group.name, group.size)
         return {key: value for key, value in report.items() if key != "healthy_count"}
 
     def _save(self, name: str, group: SavedGroup | None) -> None:

@@ -111,7 +111,8 @@ def _template(block: Fields) -> Template:
     interval = block.get("summary_interval_ms", _DEFAULT_INTERVAL_MS)
     if type(interval) is not int or not _SHORTEST_INTERVAL_MS <= interval <= _LONGEST_INTERVAL_MS:
         raise UsageError(
-            f"summary_interval_ms must be from {_SHORTEST_INTERVAL_MS} to {_LONGEST_INTERVAL_MS}"
+            "summary_interval_ms must be a number, not in quotes, "
+            f"from {_SHORTEST_INTERVAL_MS} to {_LONGEST_INTERVAL_MS}"
         )
     authority = block.get("authority")
     return Template(

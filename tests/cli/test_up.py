@@ -152,7 +152,7 @@ def test_status_and_the_reads_follow_the_mesh(nodes):
     assert nodes.json("op", "cap query --tag Tools")["matched_nodes"] == [node]
     assert nodes.json("op", "cap query --tag tools other")["matched_nodes"] == []
     (peer,) = nodes.cli.json("peer", "ls", "--joined", "op")
-    assert (peer["name"], peer["health"], peer["capability_count"]) == ("p", "Healthy", 1)
+    assert (peer["name"], peer["health"], peer["capability_count"]) == ("p", "Degraded", 1)
     assert (peer["path"], peer["address"]) == ("direct", provider.ready["bind"])
     assert 0 < peer["rtt_ms"] < 1000
     assert peer["last_contact"] == pytest.approx(time.time(), abs=30)

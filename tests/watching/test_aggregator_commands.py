@@ -54,15 +54,15 @@ def test_a_listed_operator_runs_groups_on_a_remote_node_and_they_survive_a_kill(
     node = nodes.up("host", *flags)
     target = node.ready["node_id"]
 
-    def remotely(who, line):
+    def remotely(who, line, group="aggregator"):
         peer = "--node-addr", node.ready["bind"], "--node-pubkey", node.ready["public_key"]
         keys = "--node-id", target, "--psk-hex", PSK, "--identity", f"{who}.toml"
-        return cli.run("aggregator", *line.split(), *peer, *keys)
+        return cli.run(group, *line.split(), *peer, *keys)
 
     assert nodes.json("host", "aggregator inspect")["aggregator_installed"] is False
     spawn = "spawn --name Main --template all --replica-count 2"
     refused(remotely("stranger", spawn), 5, "not an operator")
-    refused(cli.run("log", "tail", "--node-addr", "127.0.0.1:9"), 2, "--node-pubkey")
+    refused(remotely("boss", "tail", group="log"), 5, "not an operator")
     assert remotely("boss", spawn).json()["replica_count"] == 2
     assert remotely("boss", "scale --name main --template all --replica-count 3").code == 0
     node.kill()

@@ -122,6 +122,12 @@ def test_peer_ls_has_a_value_in_every_column(nodes, talker):
     assert "GiB" in nodes.run("op", "peer ls --output table").out
 
 
+def test_peer_ls_shows_a_cordon(nodes, talker):
+    nodes.json("op", "admin cordon", talker.id)
+    until(lambda: nodes.json("op", "peer ls")[0]["cordoned"])
+    nodes.json("op", "admin uncordon", talker.id)
+
+
 def test_capabilities_are_the_services_and_tools_that_the_reader_may_call(nodes, talker):
     assert nodes.json("op", "cap query --tag tools/echo Tools")["matched_nodes"] == [talker.id]
     assert nodes.json("op", "cap query --tag talker/echo")["matched_nodes"] == []
@@ -130,6 +136,18 @@ def test_capabilities_are_the_services_and_tools_that_the_reader_may_call(nodes,
     }
     [row] = nodes.json("op", "cap nodes --tools")
     assert "tools/shout" in row["capabilities"]
+
+
+def test_a_crash_reaches_a_followed_tail_and_the_snapshot(nodes, talker):
+    tail = nodes.start("failures", "tail", "--state-dir", "op", "--node", "p")
+    assert tail.next()["source"] == "daemon:broken"
+    nodes.cli.run("call", "tools/leave", "--args", '{"status": 7}', "--joined", "op")
+    row = tail.next()
+    assert (row["source"], "status 7" in row["reason"]) == ("daemon:tools", True)
+    snapshot = nodes.json("p", "snapshot get")
+    assert row in snapshot["recent_failures"]
+    assert row["reason"] in [each["message"] for each in snapshot["log_ring"]]
+    tail.close()
 
 
 def test_a_stalled_tail_holds_nothing_up_and_is_told_of_its_gap(nodes, talker):

@@ -39,8 +39,8 @@ def log(
     start = None if since is None else parse_unsigned(since, "--since")
     if options.local and daemon is not None:  # There is no daemon that a name could mean.
         ids.parse_id(daemon, "--daemon")
-    if options.node is None and not options.local:
-        options = replace(options, node=node_filter)
+    if origin is not None and options.node is None and not options.local:
+        options = replace(options, node=str(origin))
     plan = plan_operation(invocation, options)
     if options.inspect_target:
         return plan
