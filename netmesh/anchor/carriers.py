@@ -143,7 +143,7 @@ class SealedSocket(Carrier):
         self._socket, self._keys = socket, keys
 
     async def run(self, on_open: Callable[[], None]) -> None:
-        with contextlib.suppress(InvalidTag, ConnectionError):
+        with contextlib.suppress(InvalidTag):
             async with background(self._write_all()):
                 async for message in self._socket:
                     if message.type is WSMsgType.BINARY:  # Text is a candidate: not needed.

@@ -49,6 +49,7 @@ class Session:
             self.refusal = refusal
             self._ended.set()
             self.conversation.end()
+            self._visitor.close()
 
     async def run(self, life: float) -> None:
         """Return once all that it held is free."""
@@ -63,7 +64,6 @@ class Session:
         finally:
             expiry.cancel()
             self.end()
-            self._visitor.close()
             await stop_tasks(self._tasks)
 
     def carry_rtc(
@@ -93,7 +93,7 @@ class Session:
                     on_open()
 
             try:
-                with contextlib.suppress(TimeoutError):
+                with contextlib.suppress(TimeoutError, ConnectionError):
                     async with asyncio.timeout(TIME_TO_OPEN) as deadline:
                         await carrier.run(note_open)
             finally:

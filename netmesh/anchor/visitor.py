@@ -22,9 +22,12 @@ class Visitor:
         self._peers: dict[Peer, Peer] = {}
         self._found: dict[str, Capability] = {}
         self._generation = -1
+        self._has_left = False
 
     def peer_like(self, shared: Peer) -> Peer:
         """A connection to the same node, on which every call is this browser's."""
+        if self._has_left:
+            raise Refusal("cancelled", "the page has gone")
         if (own := self._peers.get(shared)) is None:
             for gone in [each for each in self._peers if each.is_closed]:
                 self._peers.pop(gone).retire()
@@ -35,6 +38,7 @@ class Visitor:
         return own
 
     def close(self) -> None:
+        self._has_left = True
         for peer in self._peers.values():
             peer.close()
 

@@ -56,6 +56,8 @@ async def _serve(
         anchor = await stack.enter_async_context(opening)
         control = serve_control(NodeControl(home.path), partial(_operation, anchor))
         await stack.enter_async_context(control)
+        early = {each.terms.id for each in anchor.reception.sessions.values()}
+        await anchor.reception.review(early)  # Until now, a revocation could not reach them.
         home.card.write(SavedCard(anchor.card, str(plan.signer_path or "") or None))
         session.started()
         output.event(

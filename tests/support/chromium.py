@@ -14,12 +14,12 @@ _CHATTY_FEATURES = (
 
 
 @contextlib.contextmanager
-def chromium(*flags, hosts=()):
+def chromium(*flags, hosts=(), program=PROGRAM):
     """No name resolves but `localhost`, and WebRTC announces none by multicast."""
     allowed = "".join(f", EXCLUDE {host}" for host in ("localhost", "127.0.0.1", *hosts))
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(
-            executable_path=PROGRAM,
+            executable_path=program,
             args=[
                 f"--host-resolver-rules=MAP * ~NOTFOUND{allowed}",
                 f"--disable-features={','.join(_CHATTY_FEATURES)}",

@@ -555,7 +555,7 @@ export class Client extends EventTarget {
 
   async #redial(error) {
     for (let wait = 100; this.state !== "closed"; wait = Math.min(2 * wait, 8000)) {
-      const isPassing = PASSING.includes(error.code) || error.code === "busy";
+      const isPassing = PASSING.includes(error.code) || ["busy", "too_many_tabs"].includes(error.code);
       if (!isPassing || this.#settings.reconnect === false) return this.#finish(error);
       this.#become("reconnecting", error);
       await pause(wait * (0.5 + Math.random()), this.#closing.signal);
