@@ -32,16 +32,16 @@ class Child:
     def send(self, message: object) -> None:
         os.write(self.input, json.dumps(message).encode() + b"\n")
 
-    def receive(self, timeout: float = STARTUP) -> Any:
+    def receive(self, timeout: float = STARTUP, end: bytes = b"\n") -> Any:
         """The next line of output, which is JSON."""
         deadline = time.monotonic() + timeout
-        while b"\n" not in self._unread:
+        while end not in self._unread:
             if not select.select([self.output], [], [], max(deadline - time.monotonic(), 0))[0]:
                 raise ChildError(f"timed out: no output in {timeout:g} s")
             if not (chunk := os.read(self.output, 1 << 16)):
                 raise ChildError("the process ended early")
             self._unread += chunk
-        line, _, self._unread = self._unread.partition(b"\n")
+        line, _, self._unread = self._unread.partition(end)
         return json.loads(line)
 
 
