@@ -9,8 +9,9 @@ import typing
 from datetime import datetime, timedelta
 from typing import Annotated, Any
 
-from genesis_mesh.models.key_succession import NAKeyHistory
-from pydantic import AfterValidator, AwareDatetime, BaseModel, Field
+from genesis_mesh.models.genesis import GenesisBlock
+from genesis_mesh.models.key_succession import KeySuccessionRecord, NAKeyHistory
+from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, WrapValidator
 
 from netmesh.base.errors import CredentialError
 from netmesh.genesis.mesh.records import key_history
@@ -50,6 +51,21 @@ _STAND_INS: dict[Any, Any] = {
     timedelta: Seconds,
     NAKeyHistory: KeyHistory,
 }
+# The core checks the form of these itself, but not the fields of their signatures.
+_AS_RECEIVED = WrapValidator(lambda raw, validate: (validate(raw), raw)[1])
+_RawGenesis = Annotated[GenesisBlock, _AS_RECEIVED]
+
+STRICTER: dict[tuple[str, str], Any] = {
+    ("genesis_refusal", "raw"): _RawGenesis,
+    ("genesis_refusal", "root_public_key"): RootKey,
+    ("verify_audit_pack", "root_public_key"): RootKey,
+    ("verify_key_history", "genesis"): _RawGenesis,
+    ("verify_key_history", "root_public_key"): RootKey,
+    ("verify_key_history", "successions"): list[Annotated[KeySuccessionRecord, _AS_RECEIVED]],
+    ("verify_store_anchors", "na_public_keys"): list[str] | KeyHistory,
+}
+"""Required arguments, by function and name. Without a key, the core says `verified` unchecked."""
+
 _CONTAINERS: dict[Any, Any] = {
     collections.abc.Iterable: list,
     collections.abc.Sequence: list,

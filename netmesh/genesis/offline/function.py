@@ -18,7 +18,7 @@ from pydantic import ConfigDict, Field, create_model
 from netmesh.base.errors import NetMeshError
 from netmesh.base.text import printable
 from netmesh.genesis.offline import verdicts, work
-from netmesh.genesis.offline.argument_types import argument_type
+from netmesh.genesis.offline.argument_types import STRICTER, argument_type
 from netmesh.genesis.offline.records import parse_exact, schema_of
 from netmesh.genesis.server.errors import ToolError
 from netmesh.genesis.server.records import to_wire
@@ -46,6 +46,8 @@ class Function:
                 self._supplied[name] = lambda call: call
             elif hints[name] is GateRegistry:
                 self._supplied[name] = lambda _: _gates()
+            elif (function.__name__, name) in STRICTER:
+                fields[name] = (STRICTER[function.__name__, name], ...)
             elif name != "patterns" and not (signs and name == "now"):
                 fields[name] = (argument_type(hints[name]), _default(parameter))
         self._passed = fields.keys() & parameters.keys()

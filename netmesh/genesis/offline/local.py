@@ -14,6 +14,7 @@ from netmesh.genesis.mesh.records import key_history
 from netmesh.genesis.offline import work
 from netmesh.genesis.offline.argument_types import RootKey
 from netmesh.genesis.offline.records import parse_exact
+from netmesh.genesis.offline.verdicts import strict_report
 from netmesh.genesis.offline.workspace import Workspace
 from netmesh.genesis.server.errors import invalid_argument, invalid_record, not_configured
 from netmesh.genesis.server.records import parse_json, parse_record
@@ -58,7 +59,7 @@ def audit_verify(
         period=period,
         tolerance=tolerance,
     )
-    return {**result.to_dict(), "anchors_checked": anchors_path is not None}
+    return {**strict_report(result), "anchors_checked": anchors_path is not None}
 
 
 def evidence_verify_export(
@@ -102,7 +103,7 @@ def evidence_verify_export(
         evidence_store.check_events_against_anchors(
             events, anchors, result, partial=partial, from_anchor=from_anchor
         )
-    return {**result.to_dict(), "anchors_checked": anchors is not None}
+    return {**strict_report(result), "anchors_checked": anchors is not None}
 
 
 def trust_bundle_inspect(call: Call, bundle_path: WorkspacePath) -> Json:

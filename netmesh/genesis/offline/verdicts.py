@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from netmesh.genesis.server.tool import Result
+from netmesh.genesis.server.tool import Json, Result
 
 DENY_BY_RAISING = ("next_state", "validate_bundle_against_review")
 
@@ -36,7 +36,18 @@ _SAYS_NO: dict[str, Callable[[Any], object]] = {
 }
 
 
+def strict_report(verification: Any) -> Json:
+    """The core only warns of an unknown field that no signature covers. Here it is a failure."""
+    report: Json = verification.to_dict()
+    unsigned = [each for each in verification.warnings if each["reason"] == "unsigned_field"]
+    if unsigned:
+        report |= {"verified": False, "failures": [*report["failures"], *unsigned]}
+    return report
+
+
 def judge(function: str, value: Any) -> Any:
+    if function in ("verify_audit_pack", "verify_evidence_events"):
+        return strict_report(value)
     if function in _SAYS_NO:
         denied = _SAYS_NO[function](value)
     elif function.endswith("_problem"):

@@ -15,6 +15,7 @@ from netmesh.genesis.server.tool import Json, Tool
 
 TESTS = {
     "na_": "tests/genesis/server",
+    "gm_status": "tests/genesis/server/test_calls.py",
     "gm_offline_": "tests/genesis/offline/test_every_tool.py",
     "gm_local_": "tests/genesis/offline/test_every_tool.py",
     "gm_workflow_": "tests/genesis/workflows/test_every_workflow.py",

@@ -12,6 +12,7 @@ from pydantic import Field
 
 from netmesh.base import files
 from netmesh.genesis.offline.records import parse_exact
+from netmesh.genesis.offline.verdicts import strict_report
 from netmesh.genesis.server.config import DEFAULT
 from netmesh.genesis.server.errors import invalid_record
 from netmesh.genesis.server.records import parse_json, to_wire
@@ -93,7 +94,7 @@ def _pack(call: Call, operation: Operation, authority: Authority, bounds: Json) 
     saved, held = read_pack_dir(directory), anchors.held(call, authority)
     result = verify_audit_pack(saved, root_public_key=root, held_anchors=held)
     return {
-        **result.to_dict(),
+        **strict_report(result),
         "anchors_checked": held is not None,
         "path": place,
         "manifest": parse_json(saved[MANIFEST_FILE], "manifest"),

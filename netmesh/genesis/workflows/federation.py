@@ -77,10 +77,12 @@ def histories_of(acceptor: Authority, issuer: Authority) -> tuple[Any, Any]:
 
 
 def recognition(issuer: Any, roles: list[str], claims: dict[str, str] | None, hours: int) -> Json:
-    """The request for a treaty with the keys that sign for `issuer`, a key history, today."""
+    """The request for a treaty with the keys of `issuer`, a key history, that are not retired."""
+    now = datetime.now(UTC)
+    keys = [key.public_key for key in issuer.keys if key.end is None or key.end > now]
     return {
         "subject_sovereign_id": issuer.sovereign_id,
-        "subject_public_keys": issuer.keys_at(datetime.now(UTC)),
+        "subject_public_keys": keys,
         "scope": {"allowed_roles": roles, "accepted_statuses": ["active"], "claims": claims or {}},
         "validity_hours": hours,
     }

@@ -64,7 +64,7 @@ def fleet_mesh(
     roles: Roles,
     validity_hours: Hours = 168,
 ) -> Result:
-    """A pair is left alone if a live treaty of any scope names the subject's present key."""
+    """A pair is left alone if a live treaty of any scope names the subject's present keys."""
     members = call.fleet(fleet)
     for member in members:
         member.operator()
@@ -90,7 +90,7 @@ def fleet_mesh(
 
 def _covers(treaty: Json, wanted: Json) -> bool:
     is_same = treaty["subject_sovereign_id"] == wanted["subject_sovereign_id"]
-    return is_same and set(wanted["subject_public_keys"][-1:]) <= set(treaty["subject_public_keys"])
+    return is_same and set(wanted["subject_public_keys"]) <= set(treaty["subject_public_keys"])
 
 
 def _sovereign_ids(histories: dict[str, Any]) -> dict[str, str]:

@@ -5,7 +5,11 @@ import json
 
 from genesis_mesh.crypto import load_private_key
 from genesis_mesh.crypto.admin_auth import sign_admin_request
-from genesis_mesh.models.evidence_store import RetentionCheckpoint
+from genesis_mesh.models.evidence_store import (
+    EvidenceStoreEntry,
+    RetentionCheckpoint,
+    payload_digest,
+)
 from genesis_mesh.models.grants import CapabilityGrant, GrantExecutionEvidence, TimeToken
 from genesis_mesh.models.key_succession import KeySuccessionRecord
 from genesis_mesh.models.out_of_band import BreakGlassRecord, ObservationRecord
@@ -13,6 +17,7 @@ from genesis_mesh.models.remediation import RemediationRecord, ReviewRecord
 from genesis_mesh.trust.key_succession import sign_succession
 from genesis_mesh.trust.supply_chain import SUPPLY_CHAIN_MAINTAINER_PROFILE
 
+from netmesh.genesis.server.records import to_wire
 from tests.support.genesis import disposable_authority
 from tests.support.genesis_mcp import Tools
 from tests.support.genesis_offline import at, entry_of
@@ -82,6 +87,13 @@ def story_key_history(t):
     t.denied("crypto_verify_artifact", **certificate, public_keys=t.a)
 
 
+def with_unsigned_field(event):
+    """As whoever can write the store could leave it: the digests fit, and so does the signature."""
+    payload = event["payload"] | {"approved": True}
+    entry = EvidenceStoreEntry(**event["entry"] | {"payload_digest": payload_digest(payload)})
+    return event | {"payload": payload, "entry": to_wire(entry), "entry_digest": entry.digest()}
+
+
 def story_audit(t):
     na, root = t.authority, {"root_public_key": t.authority.root_public_key}
     evidence = t.execute_at(na)
@@ -96,6 +108,11 @@ def story_audit(t):
     verify = "evidence_store_verify_evidence_events"
     assert t.ok(verify, events=events, executor_keys={"b": t.executor()}, **pinned)["executions"]
     t.denied(verify, events=events, executor_keys={}, **pinned)
+    padded = with_unsigned_field(events[-1])
+    refused = t.denied(
+        verify, events=[*events[:-1], padded], executor_keys={"b": t.executor()}, **pinned
+    )
+    assert [failure["reason"] for failure in refused["failures"]] == ["unsigned_field"]
     anchors = saved["anchors"]["anchors"]
     assert t.ok("evidence_store_verify_store_anchors", anchors=anchors, **pinned)["verified"]
     t.denied("evidence_store_verify_store_anchors", anchors=anchors, na_public_keys=t.a)

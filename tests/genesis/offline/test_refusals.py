@@ -112,6 +112,20 @@ def test_a_key_history_is_believed_only_from_its_root_key(t, authority):
         assert refusal(answer)[1].startswith("na_public_keys")
 
 
+def test_no_verifier_runs_without_a_key(t, authority):
+    genesis, verify = authority.get("/genesis"), "key_succession_verify_key_history"
+    for root in ({}, {"root_public_key": None}, {"root_public_key": ""}):
+        assert (
+            t.error(verify, genesis=genesis, successions=[], **root)["field"] == "root_public_key"
+        )
+    t.error("evidence_store_verify_store_anchors", anchors=[], na_public_keys=None)
+    genesis["signatures"][0]["alg"] = "none"
+    error = t.error(
+        verify, genesis=genesis, successions=[], root_public_key=authority.root_public_key
+    )
+    assert error["field"] == "genesis.signatures.0.alg"
+
+
 def test_bad_arguments_name_their_field(t):
     naive = t.call("privacy_bucket_timestamp", ts="2030-01-01T00:00:00", bucket_seconds=5)
     assert refusal(naive) == ("invalid_arguments", "ts")

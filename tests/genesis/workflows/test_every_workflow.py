@@ -1,8 +1,12 @@
 """Each workflow against real authorities."""
 
 import json
+from datetime import UTC, datetime, timedelta
 
 import pytest
+from genesis_mesh.crypto import load_private_key
+from genesis_mesh.models.key_succession import KeySuccessionRecord
+from genesis_mesh.trust.key_succession import sign_succession
 
 from netmesh.genesis import workflows
 from tests.genesis.workflows.rig import ROLES, TREATIES, active_treaties, posts
@@ -160,3 +164,26 @@ def test_a_rewritten_anchor_is_detected_and_never_archived(rig):
     assert json.loads(held.read_text()) == copy
     rig.flow("audit_archive", "denied", operation_id="archive")
     assert posts(rig.first, "/admin/evidence/archives") == 0
+
+
+def test_a_treaty_also_names_a_successor_key_that_is_not_yet_in_use(rig):
+    now = datetime.now(UTC)
+    record = KeySuccessionRecord(
+        sovereign_id="b",
+        key_sequence=2,
+        previous_key_id=rig.second.service.key_id,
+        previous_public_key=rig.second.public_key,
+        new_key_id="new",
+        new_public_key=rig.c[0],
+        issued_at=now,
+        effective_at=now + timedelta(hours=1),
+        new_valid_to=now + timedelta(days=9),
+    )
+    record = sign_succession(record, load_private_key(str(rig.second.key_file("root"))), "root")
+    proven = rig.ok("key_succession_prove_succession", record=record.to_wire(), signer_ref="c")
+    rig.second.post("/admin/na/succession", {"succession": proven})
+    history = rig.second.get("/na/key-history")
+    parts = {name: history[name] for name in ("genesis", "successions", "root_public_key")}
+    assert len(rig.ok("key_succession_verify_key_history", **parts)["keys"]) == 2
+    preview = rig.flow("federation_preview", issuer="b", roles=ROLES)
+    assert preview["treaty"]["subject_public_keys"] == [rig.second.public_key, *rig.c]
