@@ -6,7 +6,7 @@ import json
 import os
 import signal
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from netmesh.base import paths
@@ -60,7 +60,8 @@ def _run(config_file: Path | None, *, check: bool) -> None:
     os.dup2(2, 1)
     with closing(Session(config)) as session:
         if check:
-            os.write(stdout, json.dumps(checks.check(session), indent=2).encode() + b"\n")
+            with suppress(BrokenPipeError):
+                os.write(stdout, json.dumps(checks.check(session), indent=2).encode() + b"\n")
             return
         from netmesh.genesis.server.app import serve
 

@@ -70,7 +70,6 @@ class Handlers:
 
     async def _from_reference(self, take: Callable[[Any], T]) -> T:
         def work() -> T:
-            dispatch.load_core()
             from netmesh.genesis import reference
 
             return take(reference)
@@ -106,6 +105,7 @@ class Handlers:
         self, _: Any, params: types.ReadResourceRequestParams
     ) -> types.ReadResourceResult:
         def read(reference: Any) -> types.TextResourceContents:
+            dispatch.load_core()
             value = reference.read(self._session, params.uri)
             is_text = isinstance(value, str)
             text = value if is_text else json.dumps(value, separators=(",", ":"))

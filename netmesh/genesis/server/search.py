@@ -9,12 +9,13 @@ from netmesh.genesis.server.tool import Tool
 
 _WORD = re.compile(r"[a-z0-9]+")
 _ENDING = re.compile(r"(?<=\w{3})(ations?|ments?|ies|ied|ing|ed|es|e|y|s)$")
+_FILLERS = frozenset(("a", "an", "and", "for", "in", "is", "of", "or", "the", "to"))
 # Forms that no ending relates.
 _ROOTS = {"revoc": "revok", "verific": "verif", "enrol": "enroll"}
 
 
 def _stems(text: str) -> frozenset[str]:
-    stems = (_ENDING.sub("", word) for word in _WORD.findall(text.lower()))
+    stems = (_ENDING.sub("", word) for word in _WORD.findall(text.lower()) if word not in _FILLERS)
     return frozenset(_ROOTS.get(stem, stem) for stem in stems)
 
 

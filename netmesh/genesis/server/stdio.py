@@ -9,6 +9,8 @@ import json
 from collections.abc import AsyncIterator
 from contextlib import suppress
 
+from msgspec import UNSET
+
 from netmesh.base.limits import KIB, MIB
 from netmesh.base.text import printable
 from netmesh.genesis.server.errors import ToolError
@@ -19,12 +21,13 @@ from netmesh.mcp.lines import LongLine
 
 _REFUSED = "\0refused"
 _MAX_UNREAD = 16 * MIB
-_FLUSH_TIMEOUT = 5
+_FLUSH_TIMEOUT = _FINISH_TIMEOUT = 5
 
 
 class Lines:
     def __init__(self, read_fd: int, write_fd: int, max_input_bytes: int) -> None:
         self._max_input_bytes = max_input_bytes
+        self._unanswered = 0
         self._received: asyncio.Queue[bytes | LongLine | None] = asyncio.Queue()
         self._channel = LineChannel(
             read_fd,
@@ -41,9 +44,17 @@ class Lines:
             if isinstance(line, LongLine):
                 self._refuse_long(line)
             else:
+                self._unanswered += _is_request(line)
                 yield _screened(line)
+        # The SDK drops the open calls when this ends, and a script closes its output and reads on.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_FINISH_TIMEOUT):
+                while self._unanswered > 0 and self._channel.is_heard():
+                    await asyncio.sleep(0.02)
 
     async def write(self, text: str) -> None:
+        # This server sends nothing but answers.
+        self._unanswered -= 1
         self._channel.send(text.removesuffix("\n").encode())
 
     async def flush(self) -> None:
@@ -59,6 +70,14 @@ class Lines:
         details = {"code": "input_too_large"}
         error = jsonrpc.JsonRpcError(jsonrpc.Code.INVALID_REQUEST, message, details)
         self._channel.send(jsonrpc.failure(jsonrpc.outline(line).id, error))
+
+
+def _is_request(line: bytes) -> bool:
+    try:
+        message = jsonrpc.parse(line)
+    except jsonrpc.Malformed:
+        return jsonrpc.outline(line).id is not None
+    return message.method is not None and message.id is not UNSET
 
 
 def _screened(line: bytes) -> str:

@@ -68,8 +68,10 @@ def test_a_raw_host_meets_the_limits_and_no_slow_call_blocks_it(scripted, tmp_pa
     with contextlib.closing(Host(cli, cli.argv("--config", config), tmp_path / "log")) as host:
         assert "gm_search" in host.initialize()["instructions"]
         assert host.request("tools/list")["result"]["tools"]
+        assert host.request("resources/list")["result"]["resources"]
+        assert host.request("prompts/list")["result"]["prompts"]
         assert "mcp.server.lowlevel" in host.stderr
-        assert "genesis_mesh.models" not in host.stderr
+        assert "genesis_mesh.models." not in host.stderr
 
         scripted.answer = scripted.stall
         slow = [host.begin("tools/call", name="na_crl_get_crl") for _ in range(3)]
@@ -96,7 +98,10 @@ def test_a_raw_host_meets_the_limits_and_no_slow_call_blocks_it(scripted, tmp_pa
         host.write(b"no JSON\n")
         assert host.call("nothing")["structuredContent"]["error"]["code"] == "unknown_tool"
         assert len(scripted.requests) == 4
-        assert (host.finish(), host.wait()) == ([], 0)
+
+        host.begin("tools/call", name="na_health_healthz")
+        [last] = host.finish()
+        assert (last["result"]["isError"], host.wait()) == (False, 0)
 
 
 def test_it_is_published_with_wrap_and_the_keys_stay_behind(authority, tmp_path):
