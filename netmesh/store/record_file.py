@@ -32,7 +32,7 @@ class RecordFile(Generic[T]):
             fields = json.loads(document.text)
             with document.blame(lambda: 1):
                 check_version(fields if isinstance(fields, dict) else {})
-            return msgspec.convert(fields, self._kind)
+            return msgspec.convert(fields, self._kind, str_keys=True)
         except json.JSONDecodeError as fault:
             raise document.fault(fault.lineno, f"not valid JSON: {fault.msg}") from None
         except (ValueError, RecursionError, msgspec.ValidationError) as fault:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection
 from typing import Any, Protocol
 
 import msgspec
+from msgspec.structs import replace
 
 from netmesh.base.background import background
 from netmesh.base.changes import Changes, wait_for_event
@@ -115,7 +116,7 @@ class Agent:
     def _take(self, dispatch: Dispatch) -> None:
         old, new = self.orders, dispatch.orders
         self.orders, self._skew_ms = new, dispatch.now_ms - int(self._wall() * 1000)
-        lasting = [msgspec.structs.replace(each, lend=(), fetch=()) for each in (old, new)]
+        lasting = [replace(each, release={}, lend=(), fetch=()) for each in (old, new)]
         if lasting[0] != lasting[1]:
             try:
                 self._file.write(SavedOrders(self._hub.contact.node_id, lasting[1], self._skew_ms))
