@@ -64,6 +64,11 @@ def add_options(parser: ArgumentParser) -> None:
     add = group.add_argument
     add("--service", metavar="NAME", help="The service to call. Default: the echo provider's.")
     add("--capability", metavar="[PROVIDER/]TOOL", help="What McpUser calls.")
+    add(
+        "--failover-to",
+        metavar="PROVIDER/TOOL,...",
+        help="Equivalents of --capability, over which McpUser's calls spread and fail over.",
+    )
     add("--request", metavar="TEXT|@FILE", help="Send this and not random bytes. For a tool, JSON.")
     add("--expect", metavar="TEXT|@FILE", help="The whole reply to --request.")
     add("--expect-regex", metavar="PATTERN", help="What every reply to --request contains.")

@@ -119,6 +119,7 @@ class McpUser(MeshUser):
     def check(cls, settings: Settings) -> None:
         super().check(settings)
         _capability(settings, provider_id=1)
+        _equivalents(settings)
         if not settings.attachment.has_identity:
             raise UsageError("McpUser needs an --identity that the provider allows")
         if settings.own_message:
@@ -146,8 +147,16 @@ def _messages(settings: Settings, size: int) -> list[Message]:
 @asynccontextmanager
 async def _hosting(settings: Settings) -> AsyncIterator[Host]:
     cap_id = _capability(settings, await settings.attachment.provider_id())
-    async with hosting(settings.attachment.cli_flags, cap_id) as host:
+    flags = list(settings.attachment.cli_flags)
+    if others := _equivalents(settings):
+        flags += ["--trust-equivalent-providers", *(f"--allow-capability={o}" for o in others)]
+    async with hosting(flags, cap_id) as host:
         yield host
+
+
+def _equivalents(settings: Settings) -> list[str]:
+    named = settings.options.failover_to
+    return [str(CapId.parse(each.strip())) for each in named.split(",")] if named else []
 
 
 def _capability(settings: Settings, provider_id: int) -> str:
