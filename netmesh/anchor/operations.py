@@ -14,8 +14,9 @@ from netmesh.anchor.visitor import Visitor
 from netmesh.authority.channel import ChannelRights, parse_channel
 from netmesh.base import ids
 from netmesh.base.errors import UsageError
+from netmesh.base.limits import RECONNECT_TIMEOUT
 from netmesh.contracts.tool import NATIVE
-from netmesh.mcp import client, jsonrpc, payloads, revisions
+from netmesh.mcp import client, jsonrpc, native_calls, payloads, revisions
 from netmesh.mcp.jsonrpc import Code, Fields, JsonRpcError, Malformed
 from netmesh.mcp.payloads import Note
 from netmesh.rpc.errors import RpcError
@@ -95,14 +96,18 @@ class Operations:
 
     async def _prepare(self, request: messages.Call | messages.Stream) -> tuple[Capability, Peer]:
         capability = await self._visitor.find(request.tool)
-        if capability.tool.streaming != isinstance(request, messages.Stream):
-            way = "stream" if capability.tool.streaming else "call"
-            raise UsageError(f"{request.tool} is used with {way}()")
+        if isinstance(request, messages.Stream) and not capability.tool.streaming:
+            raise UsageError(f"{request.tool} is not a stream; use call()")
         self._gateway.check_arguments(capability, request.arguments)
         return capability, self._visitor.peer_like(capability.peer)
 
     async def _call(self, request: messages.Call, exchange: Exchange) -> object:
         capability, peer = await self._prepare(request)
+        if capability.tool.streaming:  # Generated bindings take its items as a list.
+            own = capability._replace(peer=peer)
+            with _usable():
+                gathered = await native_calls.call(own, request.arguments, RECONNECT_TIMEOUT, None)
+            return gathered | {"content": Raw(b"[]")}
         service, arguments = capability.tool.service, _encode(request.arguments)
         if capability.tool.compat_tier == NATIVE:
             value = _json(await peer.call(service, arguments))

@@ -96,6 +96,7 @@ class Visitor:
         key = capability.key
         return (
             capability.tool.compat_tier in (MCP_BRIDGE, NATIVE)
+            and not capability.tool.governed  # A browser can get no permit of its own.
             and self.rights.may_call(key)
             and (self._by_node.may_call(key) or self.gateway.owns_its_name(key))
         )

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 
 from netmesh.anchor.server import Anchor, open_anchor
+from netmesh.anchor.status import NAME
 from netmesh.base import ids
 from netmesh.base.descriptors import allow_many_sockets
 from netmesh.base.errors import SdkError
@@ -39,7 +40,8 @@ def run_anchor(invocation: Invocation, plan: AnchorPlan) -> None:
             mesh = replace(mesh, identity=kept)
         if not (plan.signer or plan.issuers):
             plan = replace(plan, signer=ensure_identity(home.issuer_path))
-        run(invocation, mesh, partial(_serve, plan, home, ledger, invocation.output))
+        body = partial(_serve, plan, home, ledger, invocation.output)
+        run(invocation, mesh, body, endpoint=NAME)
 
 
 async def _serve(

@@ -230,6 +230,7 @@ def test_a_page_carries_on_after_a_restart_even_if_udp_is_then_blocked(stage, co
         assert connected.evaluate(read) == "reconnected"
         connected.evaluate("mesh.publish('chat', 'three')")
         assert connected.evaluate(read) == "three"
+        assert connected.evaluate("mesh.search()")["incomplete"] is False
         silent.settimeout(30)
         assert silent.recv(2000)
         assert connected.evaluate("mesh.carrier") == "websocket"

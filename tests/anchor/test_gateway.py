@@ -153,6 +153,7 @@ async def test_a_large_reply_takes_the_socket_and_a_small_one_the_data_channel(s
 
 async def test_a_stream_waits_for_its_page_and_stops_when_cancelled(stage):
     page, window = await stage.page(), conversation.WINDOW
+    assert await page.call("count", to=2) == ["0", "1"]
     id = await page.send("stream", tool="count", arguments={"to": 10_000})
     assert [int((await page.reply(id))["item"]) for _ in range(window)] == list(range(window))
     assert await page.call("add", a=1, b=1) == 2
@@ -168,7 +169,7 @@ async def test_bad_requests_are_refused_one_by_one_and_nonsense_ends_the_session
 ):
     page = await stage.page()
     assert await page.call("add", a="one") == "bad_request"
-    assert await page.call("count", to=1) == "bad_request"
+    assert await page.ask("stream", tool="state") == "bad_request"
     assert await page.ask("call", tool="add", arguments=[1]) == "bad_request"
     assert await page.ask("reboot") == "bad_request"
     assert await page.call("add", a="x" * carriers.MAX_REQUEST) == "too_large"

@@ -115,7 +115,7 @@ export class Client extends EventTarget {
   search(query?: string, options?: CallOptions & { offset?: number; limit?: number }): Promise<Matches>;
   /** `tool` is a `cap_id`, SERVER/TOOL, or a tool's id alone. */
   describe(tool: string, options?: CallOptions): Promise<Description>;
-  /** The structured result, or else `{content}`. A tool's own error is thrown, as "tool_error". */
+  /** The structured result, a stream's items, or else `{content}`. A tool's own error is thrown, as "tool_error". */
   call(tool: string, input?: unknown, options?: CallOptions): Promise<unknown>;
   /** The whole result. A tool's own error is returned, with `isError`. */
   invoke(tool: string, input?: unknown, options?: CallOptions): Promise<Result>;
