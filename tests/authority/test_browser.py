@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from netmesh.anchor.grants import parse_grants
 from netmesh.authority.browser import (
     PREFIX,
     AnchorCard,
     BrowserCredential,
-    BrowserRights,
     CredentialRefused,
     parse_anchor_url,
 )
@@ -21,7 +21,7 @@ from netmesh.crypto.identity import Identity
 
 ISSUER = Identity(bytes(32))
 CARD = AnchorCard("https://anchor.example", "11" * 32, "22" * 32, "33" * 16)
-MINTED = BrowserCredential.mint(ISSUER, CARD, BrowserRights.parse(["time/now"]), 1000)
+MINTED = BrowserCredential.mint(ISSUER, CARD, parse_grants(["time/now"]), 1000)
 
 
 def test_a_page_reads_it_as_json_before_the_signature():
@@ -81,11 +81,11 @@ def test_it_is_foreign_to_any_other_anchor(card, issuer, why):
 )
 def test_it_may_call_only_what_it_names(patterns, allowed):
     tool = ToolKey(ISSUER.entity_id, "time", tool_id("getTime"))
-    assert BrowserRights.parse(patterns).may_call(tool) is allowed
+    assert parse_grants(patterns).may_call(tool) is allowed
 
 
 def test_channel_rights_are_apart_from_each_other_and_from_calls():
-    rights = BrowserRights.parse(["*", "subscribe:news/*", "publish:chat"])
+    rights = parse_grants(["*", "subscribe:news/*", "publish:chat"])
     names = ["news/a", "newsroom", "chat"]
     assert [*map(rights.may_subscribe, names)] == [True, False, False]
     assert [*map(rights.may_publish, names)] == [False, False, True]
@@ -94,7 +94,7 @@ def test_channel_rights_are_apart_from_each_other_and_from_calls():
 @pytest.mark.parametrize("pattern", ["", "time", "time*", "*/now", "a b/c"])
 def test_a_doubtful_pattern_is_refused(pattern):
     with pytest.raises(UsageError):
-        BrowserRights.parse([pattern])
+        parse_grants([pattern])
 
 
 @pytest.mark.parametrize(

@@ -115,7 +115,8 @@ def mint(
     inspect_target: InspectTarget = False,
 ) -> object:
     """Make a credential for one browser. It is a secret until that browser has used it."""
-    from netmesh.authority.browser import BrowserCredential, BrowserRights
+    from netmesh.anchor.grants import parse_grants
+    from netmesh.authority.browser import BrowserCredential
 
     saved, key_file = None, Place(issuer_identity or "", "flag")
     if state.state_dir is not None or anchor.key is None:
@@ -139,7 +140,7 @@ def mint(
             details={"psk_source": psk_source, "credential_stdout_on_execution": True},
             origins={"psk": psk_source},
         )
-    rights = BrowserRights.parse(allow or ())
+    rights = parse_grants(allow or ())
     credential = BrowserCredential.mint(
         issuer,
         anchor.card(saved.anchor if saved else None),
