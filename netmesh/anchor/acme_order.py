@@ -7,10 +7,11 @@ from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 
-import josepy
 from acme import challenges, client, crypto_util, errors, messages
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from josepy import errors as jose_errors
+from josepy import jwa, jwk
 
 from netmesh.anchor.tls_source import Acme
 from netmesh.base import files, secret_files
@@ -51,10 +52,8 @@ async def order_certificate(source: Acme, account_path: Path) -> bytes:
         return await asyncio.wrap_future(outcome)
 
 
-def _order(source: Acme, account: josepy.JWK, answers: Answers) -> bytes:
-    network = client.ClientNetwork(
-        account, alg=josepy.ES256, user_agent="netmesh", timeout=_PATIENCE
-    )
+def _order(source: Acme, account: jwk.JWK, answers: Answers) -> bytes:
+    network = client.ClientNetwork(account, alg=jwa.ES256, user_agent="netmesh", timeout=_PATIENCE)
     with network.session:
         authority = client.ClientV2(
             client.ClientV2.get_directory(source.directory, network), network
@@ -103,12 +102,12 @@ def _cause(error: Exception) -> str:
     return str(error) or type(error).__name__
 
 
-def _account_key(path: Path) -> josepy.JWK:
+def _account_key(path: Path) -> jwk.JWK:
     with contextlib.suppress(FileExistsError):
         files.write(path, _new_key(), replace=False)
     try:
-        return josepy.JWKEC.load(secret_files.read_secret(path))
-    except josepy.Error:
+        return jwk.JWKEC.load(secret_files.read_secret(path))
+    except jose_errors.Error:
         raise UsageError(f"{path} is damaged; remove it to make a new ACME account") from None
 
 

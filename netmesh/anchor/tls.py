@@ -32,17 +32,20 @@ class _Reloader:
     def __init__(self, source: TlsFiles) -> None:
         self._source = source
         self._stamp = files.stamp(*source)
+        self._complaint = ""
         self.listening = self._current = _load(source)
         self.listening.sni_callback = self._choose  # Called even for a client that sends no name.
 
     def _choose(self, connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
         try:
             if (stamp := files.stamp(*self._source)) != self._stamp:
-                self._stamp = stamp
                 self._current = _load(self._source)
+                self._stamp, self._complaint = stamp, ""
                 log.info("loaded the certificate in %s", self._source.certificate)
         except (UsageError, OSError) as error:
-            log.warning("keeping the previous certificate: %s", error)
+            if str(error) != self._complaint:
+                log.warning("keeping the previous certificate: %s", error)
+            self._complaint = str(error)
         connection.context = self._current
 
 

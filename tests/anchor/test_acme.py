@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import socket
+import ssl
 import subprocess
 from contextlib import ExitStack, contextmanager
 
@@ -16,6 +17,8 @@ from netmesh.base.address import HostPort
 from netmesh.base.errors import ConnectError
 from netmesh_harness import until
 from tests.anchor.certificates import self_signed, tls_server
+from tests.cli.nodes import LOOPBACK, Nodes, await_ready
+from tests.support.cli import PSK, Cli
 
 pytestmark = pytest.mark.browser
 
@@ -91,6 +94,24 @@ async def test_a_certificate_is_trusted_and_outlasts_a_restart_with_no_authority
     async with tls_server(pebble.source) as presented:
         assert await presented(HOST, root) == first
     assert {path.stat().st_mode & 0o077 for path in pebble.source.cache.rglob("*")} == {0}
+
+
+def test_anchor_serve_orders_for_its_url_and_keeps_it_in_its_state(pebble, tmp_path):
+    cli = Cli(tmp_path)
+    cli.env["REQUESTS_CA_BUNDLE"] = os.environ["REQUESTS_CA_BUNDLE"]
+    with pebble.running() as root, Nodes(cli) as nodes:
+        anchor = nodes.start(
+            *("anchor", "serve", "--state-dir=state", f"--psk-hex={PSK}", *LOOPBACK),
+            *(f"--url=https://{HOST}", "--listen=127.0.0.1:0"),
+            f"--acme-directory={pebble.source.directory}",
+            f"--acme-challenge-addr={pebble.challenge}",
+        )
+        address = HostPort.parse(await_ready(anchor).ready["listening_on"])
+        client = ssl.create_default_context(cadata=root)
+        with client.wrap_socket(socket.create_connection(address), server_hostname=HOST) as secured:
+            secured.sendall(b"GET / HTTP/1.0\r\n\r\n")
+            assert b" 200 " in secured.recv(100)
+    assert [*(tmp_path / "state").rglob(f"{HOST}.pem")]
 
 
 async def test_it_is_renewed_in_place_and_through_an_outage(pebble, caplog):

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from cryptography.hazmat.primitives.serialization import BestAvailableEncryption
 
@@ -24,7 +26,11 @@ async def test_new_files_are_served_once_both_have_changed(source, name, caplog)
         files.write(source.certificate, certificate)
         assert (await presented(name)).serial_number == 1
         assert "keeping the previous certificate" in caplog.text
-        files.write(source.key, key)
+        files.write(source.key, key, mode=files.PUBLIC)
+        os.utime(source.key, (1, 1))
+        os.utime(source.certificate, (1, 1))
+        assert (await presented(name)).serial_number == 1
+        source.key.chmod(files.PRIVATE)
         assert (await presented(name)).serial_number == 2
         source.key.unlink()
         assert (await presented(name)).serial_number == 2
