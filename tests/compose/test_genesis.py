@@ -62,6 +62,8 @@ def test_an_authority_on_sqlite_comes_back_from_its_backup(deploy, tmp_path):
     def compose(line, backup=b""):
         return stack._run(stack.argv(*line.split()), backup)
 
+    forget = "run --rm -T --no-deps init /bin/rm /run/netmesh/root.key /run/netmesh/operator.key"
+    assert compose(forget).returncode == 0
     backup = compose("exec -T authority net-mesh genesis authority backup --out -").stdout
     stack.shell("authority", "rm ~/data/net-mesh/genesis-authority/authority.db*")
     assert compose("stop").returncode == 0

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from tests.images.engine import AUTHORITY, KEYS, NODE, RELAY, STATE, docker, mount
+from tests.images.engine import ANCHOR, AUTHORITY, KEYS, NODE, RELAY, STATE, docker, mount
 
 pytestmark = [pytest.mark.containers, pytest.mark.timeout(func_only=True)]
 
@@ -44,6 +44,14 @@ def test_the_authority_makes_keys_only_when_asked_and_then_serves_by_default(eng
         ["ready", "stopped"],
         "",
     )
+
+
+def test_the_anchor_image_explains_its_command_and_runs_locked_down(engine):
+    assert engine.run(image=ANCHOR).out.startswith("Usage: net-mesh anchor serve")
+    container = engine.start("up", image=ANCHOR)
+    container.wait_until_healthy()
+    check_locked_down(container)
+    assert container.stop() == 0
 
 
 def test_the_relay_listens_on_port_7000_and_has_nowhere_to_write(engine):
