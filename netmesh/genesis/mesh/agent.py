@@ -34,6 +34,7 @@ _FIRST_HEARTBEAT, _HEARTBEAT = 3.0, 120.0
 """The authority counts a node as online for 300 s."""
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30.0
 _GATHER = 0.05
+_NOT_UPLOADED = "evidence is not uploaded"
 _PETITIONS_AT_ONCE = 8
 
 
@@ -74,7 +75,7 @@ class Agent:
         if self._governor:
             self._governor.close()
         if self._ledger:
-            if "evidence is not uploaded" not in self._problems:
+            if _NOT_UPLOADED not in self._problems:
                 with contextlib.suppress(NetMeshError, OSError):  # It stays queued.
                     evidence.upload_some(self._ledger, self._client)
             self._ledger.close()
@@ -165,7 +166,7 @@ class Agent:
         pause = _FIRST_PAUSE
         while not (once and self._governor):
             woken.clear()
-            sent = await self._attempt("evidence is not uploaded", self._uploader())
+            sent = await self._attempt(_NOT_UPLOADED, self._uploader())
             if sent is None:
                 await asyncio.sleep(pause)
             elif not sent:
