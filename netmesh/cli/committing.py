@@ -89,10 +89,10 @@ class Committer:
         return proposal
 
     def commit(self, proposal: "Proposal", others: "list[Signature]", wait: float = 0) -> Any:
-        from netmesh.services.operations.commits import commit_to_nothing
-
         signatures = [proposal.signed_by(self.key), *others]
         if self._plan.is_local:
+            from netmesh.services.operations.commits import commit_to_nothing
+
             return commit_to_nothing(proposal, signatures, self.key.entity_id, _now_ms())
         unsure = "the commit may have been applied; `net-mesh audit recent` shows whether it was"
         result = self._ask(

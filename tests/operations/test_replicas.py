@@ -2,6 +2,7 @@
 
 import asyncio
 import random
+from operator import itemgetter
 
 import pytest
 
@@ -199,3 +200,18 @@ async def test_a_migration_opens_one_content_to_one_node_and_can_be_killed(site)
     await fleet.do(actions.KillMigration(migration["id"]))
     await asyncio.sleep(30)
     assert (await migrations(), having(fleet, ref)) == ([], {"a"})
+
+
+@managed
+async def test_evicting_a_source_ends_its_migration_and_another_holder_takes_over(site):
+    fleet, ref, chain = await keeping(site, "ab", 2, random.Random(4).randbytes(500_000))
+    await fleet.until_held(chain, {"a", "b"})
+    await fleet.start("c")
+    site.world.faults.delay = 0.15
+    await fleet.keep(fleet.hub, ref, 3)
+    snapshot = await fleet.until(
+        lambda: fleet.hub.ask("snapshot"), itemgetter("in_flight_migrations")
+    )
+    source = snapshot["in_flight_migrations"][0]["source_node"]
+    await fleet.do(actions.ForceEvictReplica(chain, source))
+    await fleet.until_held(chain, {name for name in "abc" if fleet[name].id != source})

@@ -200,6 +200,8 @@ class Hub:
             for node, discard in chain.leaving.items():
                 parts[node]["release"][number] = Holding(*about, discard)
         for number, each in self.observed.migrations.items():
+            if each.chain not in parts[each.source]["hold"]:
+                continue  # Its source has just been told to let go, and the next pass cancels it.
             source, target = nodes[each.source], nodes[each.target]
             parts[each.source]["lend"] += (Errand(number, each.chain, target.entity),)
             if number in source.report.lending:
