@@ -65,6 +65,10 @@ class Session:
             expiry.cancel()
             self.end()
             await stop_tasks(self._tasks)
+            # A session is in a cycle. Its socket's buffers should not wait for a collection.
+            self._tasks.clear()
+            self.carriers.clear()
+            self.conversation.bulk_carrier = None
 
     def carry_rtc(
         self, channel: DataChannel, outcomes: Counter[str], release: Callable[[], None]

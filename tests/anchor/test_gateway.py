@@ -11,6 +11,7 @@ from netmesh.anchor import carriers, conversation
 from netmesh.anchor.gateway import open_gateway
 from netmesh.anchor.visitor import Visitor
 from netmesh.authority.browser import BrowserRights
+from netmesh.base.changes import wait_for_event
 from netmesh.crypto.identity import Identity
 from tests.anchor import shop
 from tests.anchor.page import SDP, Page, Stage, eventually
@@ -99,7 +100,7 @@ async def test_a_revocation_ends_live_calls_and_no_other_credentials(stage, carr
 
 async def test_a_session_ends_with_its_credential(stage, monkeypatch):
     credential = stage.mint(life=60)
-    monkeypatch.setattr(stage.mesh.network, "wall_clock", lambda: credential.terms.expires_at - 2)
+    monkeypatch.setattr(stage.mesh.network, "wall_clock", lambda: credential.terms.expires_at - 5)
     page = await stage.page(credential=credential)
     assert (await page.reply(None))["closed"]["code"] == "expired"
 
@@ -120,8 +121,10 @@ async def test_a_closed_page_frees_all_that_it_held(stage, carrier):
 
 
 async def test_a_page_that_falls_silent_on_udp_is_given_up(stage, monkeypatch):
-    monkeypatch.setattr(carriers, "SILENCE", 1.5)  # aiortc checks every 4 to 6 seconds.
+    monkeypatch.setattr(carriers, "wait_for_event", lambda event, _: wait_for_event(event, 0.05))
     page = await stage.page(carrier="webrtc")
+    assert await page.call("add", a=1, b=1) == 2
+    monkeypatch.setattr(carriers, "SILENCE", 0.5)  # aiortc checks only every 4 to 6 seconds.
     await eventually(lambda: page.answer["dialog"] not in stage.anchor.reception.sessions)
     assert stage.anchor.counters()["ice_direct"] == 1
 

@@ -123,13 +123,12 @@ def test_an_ipv6_subscriber_is_one_source():
 async def test_a_half_open_offer_expires_and_its_candidates_are_never_tried(
     stage, udp, monkeypatch
 ):
-    monkeypatch.setattr(session, "TIME_TO_OPEN", 1)
+    monkeypatch.setattr(session, "TIME_TO_OPEN", 4)
     await stage.start(limits=Limits(max_peers=1))
     line = f"candidate:1 1 udp 2130706431 127.0.0.1 {udp.getsockname()[1]} typ host"
     page = Page(stage, stage.mint())
     await page.offer(f"{SDP}a={line}\r\n")
-    with contextlib.suppress(aiohttp.ClientError):  # A loaded machine may miss the second.
-        await (await page.dial()).send_json({"candidate": line})
+    await (await page.dial()).send_json({"candidate": line})
     await eventually(lambda: not stage.anchor.reception.sessions)
     assert stage.anchor.counters()["ice_failed"] == 1
     with pytest.raises(BlockingIOError):
