@@ -11,7 +11,14 @@ from netmesh.base import files, paths, secret_files
 from netmesh.base.errors import UsageError
 from netmesh.cli.authority_keys import load_org_key, load_subnet_key, require_root
 from netmesh.cli.invocation import Invocation
-from netmesh.cli.options import InsecurePermissions, InspectTarget, OptionGroup, flag, option
+from netmesh.cli.options import (
+    InsecurePermissions,
+    InspectTarget,
+    OptionGroup,
+    flag,
+    option,
+    refused,
+)
 from netmesh.cli.plan import NAMED_AT_RUNTIME, LocalPlan, Place, Signer
 from netmesh.cli.values import parse_unsigned
 from netmesh.crypto.identity import Identity
@@ -29,7 +36,7 @@ Generation = Annotated[str, option("--generation", "N", "A floor above this revo
 Scope = Annotated[str, option("--scope", "SCOPE", "`global`, or up to four levels, such as 3.7.")]
 Epoch = Annotated[str, option("--topology-epoch", "N", "The version of the subnets' layout.")]
 Subject = Annotated[str, option("--subject", "ENTITY", "The node's entity id, as 64 hex digits.")]
-WindowsAcl = Annotated[bool, flag("--accept-windows-dacl", "Accepted, and has no effect.")]
+WindowsAcl = Annotated[bool, refused("--accept-windows-dacl", "keys are written with mode 0600")]
 
 
 @dataclass(frozen=True)

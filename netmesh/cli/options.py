@@ -10,6 +10,8 @@ from typing import Annotated, Any, ClassVar
 
 import typer
 
+from netmesh.base.errors import UsageError
+
 FORMATS = ("json", "ndjson", "yaml", "table", "text")
 LOG_FORMATS = ("text", "json")
 
@@ -28,6 +30,17 @@ def argument(metavar: str, help: str) -> Any:
     return typer.Argument(metavar=metavar, help=help)
 
 
+def refused(name: str, reason: str, metavar: str | None = None) -> Any:
+    """A flag of the Rust `net-mesh` that would do nothing here."""
+
+    def refuse(ctx: typer.Context, value: object) -> object:
+        if value not in (None, False) and not ctx.resilient_parsing:
+            raise UsageError(f"{name} would have no effect, since {reason}; remove it")
+        return value
+
+    return typer.Option(name, metavar=metavar, help=f"Refused, since {reason}.", callback=refuse)
+
+
 def _completing(names: tuple[str, ...]) -> Callable[[str], list[str]]:
     def complete(incomplete: str) -> list[str]:
         return [name for name in names if name.startswith(incomplete)]
@@ -40,6 +53,9 @@ InspectTarget = Annotated[
 ]
 InsecurePermissions = Annotated[
     bool, flag("--insecure-permissions", "Read the key file even if other users can.")
+]
+RefusedNode = Annotated[
+    str | None, refused("--node", "this command starts no temporary supervisor", "ID")
 ]
 PinStorePath = Annotated[
     str | None, option("--pin-store", "PATH", "The pin file. Default: this user's mcp-pins.json.")

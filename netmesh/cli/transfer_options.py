@@ -4,17 +4,11 @@ import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
 
 from netmesh.base import files, paths
 from netmesh.base.errors import UsageError
 from netmesh.cli.invocation import Invocation
-from netmesh.cli.options import option
 from netmesh.cli.plan import Plan
-
-IgnoredNode = Annotated[
-    str | None, option("--node", "ID", "Has no effect; the Rust net-mesh takes it too.")
-]
 
 
 @dataclass(frozen=True)

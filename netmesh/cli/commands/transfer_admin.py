@@ -8,9 +8,8 @@ from netmesh.base import ids
 from netmesh.base.errors import SdkError
 from netmesh.cli.invocation import Invocation
 from netmesh.cli.joined import plan_joined
-from netmesh.cli.options import OptionGroup, TargetOptions, argument, option
+from netmesh.cli.options import OptionGroup, RefusedNode, TargetOptions, argument, option
 from netmesh.cli.target import plan_client
-from netmesh.cli.transfer_options import IgnoredNode
 
 if TYPE_CHECKING:
     from netmesh.cli.runner import Session
@@ -25,7 +24,7 @@ class HolderOptions(OptionGroup):
         str | None,
         option("--from", "ID", "The holder to ask. Default: the peer, or this member itself."),
     ] = None
-    node: IgnoredNode = None
+    node: RefusedNode = None
 
 
 def list_transfers(invocation: Invocation, options: HolderOptions, target: TargetOptions) -> object:

@@ -9,9 +9,9 @@ from netmesh.base import ids
 from netmesh.base.errors import UsageError
 from netmesh.cli.invocation import Invocation
 from netmesh.cli.joined import plan_joined
-from netmesh.cli.options import OptionGroup, TargetOptions, flag, option
+from netmesh.cli.options import OptionGroup, RefusedNode, TargetOptions, flag, option
 from netmesh.cli.target import MeshPlan, plan_client
-from netmesh.cli.transfer_options import Extended, IgnoredNode, read_ref
+from netmesh.cli.transfer_options import Extended, read_ref
 from netmesh.cli.values import parse_unsigned
 
 _REF_HELP = "The ref that {} printed, or the hash of a single chunk. @FILE and - read it."
@@ -29,7 +29,7 @@ class ReceiveOptions(OptionGroup):
     concurrency: Annotated[
         str, option("--concurrency", "N", "Requests of 4 MiB in flight, up to 16. 0 means 4.")
     ] = "0"
-    node: IgnoredNode = None
+    node: RefusedNode = None
 
 
 def recv_blob(

@@ -10,7 +10,7 @@ from netmesh.base.durations import parse_duration
 from netmesh.base.errors import ExitCode, NetMeshError, SdkError, UsageError
 from netmesh.cli.invocation import Invocation
 from netmesh.cli.joined import JoinedPlan, plan_joined
-from netmesh.cli.options import OptionGroup, TargetOptions, flag, option
+from netmesh.cli.options import OptionGroup, RefusedNode, TargetOptions, flag, option
 from netmesh.cli.plan import LocalPlan, Place, Plan
 from netmesh.cli.target import MeshPlan, flag_of, plan_client
 
@@ -38,9 +38,7 @@ class Selection(OptionGroup):
         str | None,
         option("--wait", "DURATION", "Listen this long for providers that are still starting."),
     ] = None
-    node: Annotated[
-        str | None, option("--node", "ID", "Accepted for the Rust net-mesh's sake, and unused.")
-    ] = None
+    node: RefusedNode = None
 
     def query(self) -> "Query":
         from netmesh.typegen.snapshot import Query
