@@ -10,6 +10,7 @@ import fcntl
 import os
 import select
 import stat
+import sys
 from collections.abc import Callable
 
 from netmesh.base.limits import KIB
@@ -21,8 +22,9 @@ _LARGEST_PIPE = 1024 * KIB
 
 def _widen(fd: int) -> None:
     """Fewer turns for a large message. It is done on need: a user's pipes share a budget."""
-    with contextlib.suppress(OSError):  # It is no pipe, or the budget is spent.
-        fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _LARGEST_PIPE)
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError):  # It is no pipe, or the budget is spent.
+            fcntl.fcntl(fd, fcntl.F_SETPIPE_SZ, _LARGEST_PIPE)
 
 
 class LineChannel:
