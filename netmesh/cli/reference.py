@@ -1,6 +1,6 @@
 """The command reference in Markdown, made from the same tree as the help.
 
-`python -m netmesh.cli.reference > docs/reference.md` brings the page up to date.
+`make docs` brings the page up to date.
 """
 
 import re
@@ -15,7 +15,7 @@ _OPENING = """\
 Every command of `net-mesh`, as its `--help` describes it. [cli.md](cli.md) covers what they share:
 profiles, output formats, timeouts and errors. In the examples, `$NAME` stands for a value of yours.
 
-`python -m netmesh.cli.reference > docs/reference.md` writes this page."""
+`make docs` writes this page."""
 _SHARED_BY = 12
 """An option that this many commands describe in the same words is described once."""
 

@@ -29,4 +29,4 @@ def test_every_example_parses(example):
 def test_the_reference_is_current():
     page = Path(__file__).parents[2] / "docs" / "reference.md"
     is_current = page.read_text() == reference_page()
-    assert is_current, "run `python -m netmesh.cli.reference > docs/reference.md`"
+    assert is_current, "run `make docs`"

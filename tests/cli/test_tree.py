@@ -23,6 +23,9 @@ SAMPLES = {
     "CAP_ID": "4/echo",
     "SHELL": "bash",
     "--key": "identity.toml",
+    "TARGET": "4",
+    "--kind": "1",
+    "--replica-count": "1",
 }
 LIVE_ONLY = {"transfer keep", *(f"aggregator {v}" for v in ("query", "spawn", "scale", "remove"))}
 GLOBAL_FLAGS = {name for parameter in global_parameters() for name in parameter.opts}

@@ -14,6 +14,22 @@ KEY = "ab" * 32
 PEER = f"--node-addr 127.0.0.1:7 --node-id 4 --node-pubkey {KEY} --psk-hex {PSK}"
 
 
+def routes_out():
+    ipv4 = [row.split()[0] for row in Path("/proc/net/route").read_text().splitlines()[1:]]
+    table = Path("/proc/net/ipv6_route")
+    ipv6 = [row.split()[-1] for row in table.read_text().splitlines()] if table.exists() else []
+    return {*ipv4, *ipv6} - {"lo"}
+
+
+def isolated_original(home):
+    """The only way to the original, which must never see a network."""
+    if routes_out() or not ORIGINAL.exists():
+        raise RuntimeError(
+            "run `make conformance`: it installs the original and isolates the network"
+        )
+    return Cli(home, ORIGINAL)
+
+
 def identity_text(identity):
     return (
         f'operator_id_hex = "0x{identity.origin_hash:016x}"\n'

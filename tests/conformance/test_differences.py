@@ -10,25 +10,16 @@ import signal
 
 import pytest
 
-from netmesh.cli.commands import COMMANDS
 from netmesh_harness import until
 from tests.cli.nodes import LOOPBACK, Nodes, await_ready
 from tests.conformance.bridge import ALLOW_CONSUMER, attach, bridged, cap, serve, wrap
-from tests.conformance.sides import CONSUMER, KEY, PEER, PROVIDER, ROOT, identity_text
+from tests.conformance.sides import CONSUMER, KEY, PEER, PROVIDER, identity_text
+from tests.conformance.tree import HEADING, PAGE, added_commands, added_flags
 from tests.support.cli import PSK
 
 pytestmark = pytest.mark.conformance
 
-PAGE, _ADDED_COMMANDS, _ADDED_FLAGS = (
-    (ROOT / "docs" / "differences.md").read_text().split("## Added ")
-)
-_quoted = re.compile("`(.*?)`").findall
-NEW_COMMANDS = set(_quoted(_ADDED_COMMANDS))
-NEW_FLAGS = {
-    words: set(_quoted(flags))
-    for commands, flags in re.findall(r"^\|(.*)\|(.*)\|$", _ADDED_FLAGS, re.M)
-    for words in _quoted(commands)
-}
+TEXT = PAGE.read_text()
 INSPECT = f"mcp serve {PEER} --inspect-target"
 
 
@@ -47,32 +38,27 @@ def meshes(sides):
         yield original, ours
 
 
-def flags_of(sides, words):
-    listed = r"^ {2,6}(?:(-\w), )?(--[\w-]+)"
-    return [
-        {name for pair in re.findall(listed, result.out, re.MULTILINE) for name in pair if name}
-        for result in sides.run(words, "--help")
-    ]
-
-
 def test_the_page_and_the_tests_list_the_same_differences():
-    rows = [f"test_{row.replace('-', '_')}" for row in re.findall(r"^\| `([\w-]+)` \|", PAGE, re.M)]
+    table = TEXT.partition(HEADING)[0]
+    rows = [
+        f"test_{row.replace('-', '_')}" for row in re.findall(r"^\| `([\w-]+)` \|", table, re.M)
+    ]
     tests = [name for name in globals() if name.startswith("test_")]
     assert rows == tests[1:]
 
 
-def test_new_commands(sides):
-    lacking = {words for words in COMMANDS if sides.original.run(*words.split(), "--help").code}
-    assert lacking - {"help"} == NEW_COMMANDS
+def test_new_commands(tree):
+    assert f"{HEADING}\n{added_commands(tree)}\n\n" in TEXT, "run `make docs`"
 
 
-def test_new_flags(sides):
-    shared = {"", *COMMANDS} - NEW_COMMANDS - {"help"}
-    assert NEW_FLAGS.keys() <= shared
-    for words in shared:
-        original, ours = flags_of(sides, words)
-        added = {"--log-format", *NEW_FLAGS.get(words, ())}
-        assert (original - ours, ours - original) == (set(), added), words
+def test_new_flags(tree):
+    assert TEXT.endswith(f"## Added flags\n\n{added_flags(tree)}\n"), "run `make docs`"
+
+
+def test_idle_flags(sides):
+    assert sides.codes("org keygen --out org.toml --accept-windows-dacl") == [0, 2]
+    assert sides.codes(f"transfer ls {PEER} --inspect-target") == [0, 0]
+    assert sides.codes(f"transfer ls {PEER} --inspect-target --node 4") == [0, 2]
 
 
 def test_elvish(sides):
