@@ -34,6 +34,11 @@ services:
     volumes: ["./services.json:/etc/netmesh/services.json:ro"]
     tmpfs: [/tmp]
 
+  anchor:
+    extends: hardened
+    image: netmesh/anchor:${NETMESH_TAG:-latest}
+    build: {<<: *build, target: anchor}
+
   task:
     extends: hardened
     restart: "no"

@@ -68,10 +68,60 @@ services:
     extends: {file: base.yaml, service: mcp}
     volumes: ["consumer:/var/lib/netmesh"]
 
+  # The profile `anchor` lets browsers in. See docs/anchor.md.
+  invite-anchor:
+    <<: *invite
+    profiles: [anchor]
+    environment: {DEVICE: anchor}
+    volumes: ["operator:/var/lib/netmesh", "anchor-token:/run/netmesh"]
+
+  # Joins as the anchor, and tells providers its public key.
+  join-anchor:
+    extends: {file: base.yaml, service: task}
+    profiles: [anchor]
+    entrypoint: [/bin/sh, -ec]
+    command:
+      - |
+        [ -s ~/joined.json ] || net-mesh join --yes --name anchor file:/run/invitation/token >~/joined.json
+        python -c 'import json, sys; print(json.load(sys.stdin)["device"])' <~/joined.json >/run/netmesh/anchor
+    volumes: ["anchor:/var/lib/netmesh", "anchor-token:/run/invitation:ro", "anchor-id:/run/netmesh"]
+    depends_on:
+      invite-anchor: {condition: service_completed_successfully}
+
+  anchor:
+    extends: {file: base.yaml, service: anchor}
+    profiles: [anchor]
+    command: >-
+      anchor serve --url http://localhost:${ANCHOR_PORT:-8080} --listen 0.0.0.0:8080
+      --rtc-bind 0.0.0.0:8080 --rtc-public-addr 127.0.0.1:${ANCHOR_PORT:-8080}
+    ports: ["127.0.0.1:${ANCHOR_PORT:-8080}:8080/tcp", "127.0.0.1:${ANCHOR_PORT:-8080}:8080/udp"]
+    networks: [default, browsers]
+    volumes: ["anchor:/var/lib/netmesh"]
+    depends_on:
+      join-anchor: {condition: service_completed_successfully}
+
+  # A second server on the provider's device, for the anchor's browsers and nobody else.
+  clock:
+    extends: {file: base.yaml, service: hardened}
+    profiles: [anchor]
+    image: netmesh/provider:${NETMESH_TAG:-latest}
+    command:
+      - /bin/sh
+      - -ec
+      - exec net-mesh wrap clock --allow-anchor "$$(cat /run/netmesh/anchor)" -- /opt/time/bin/mcp-server-time
+    volumes: ["provider:/var/lib/netmesh", "anchor-id:/run/netmesh:ro"]
+    tmpfs: [/tmp]
+    depends_on:
+      provider: {condition: service_healthy}
+      join-anchor: {condition: service_completed_successfully}
+
 networks:
   # No way in or out. Remove this if your servers need the internet.
   default:
     internal: true
+  # An internal network cannot publish ports. This one can, and translates nothing on its way out.
+  browsers:
+    driver_opts: {com.docker.network.bridge.enable_ip_masquerade: "false"}
 
 volumes:
   issuer:
@@ -80,3 +130,6 @@ volumes:
   provider-token:
   consumer:
   consumer-token:
+  anchor:
+  anchor-token:
+  anchor-id:

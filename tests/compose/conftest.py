@@ -27,7 +27,8 @@ def stack_of(cleanup):
     shared = {"NETMESH_TAG": tag, "BASE_IMAGE": base}
     if base == OFFLINE:
         shared |= {"BUILDER_IMAGE": "netmesh/builder:offline", "BUILD_NETWORK": "none"}
-    images = [f"netmesh/{name}:{tag}" for name in ("three-servers", "provider", "relay", "node")]
+    names = ("anchor", "genesis-authority", "three-servers", "provider", "relay", "node")
+    images = [f"netmesh/{name}:{tag}" for name in names]
     cleanup.callback(run, "docker", "rmi", "--no-prune", *images)
 
     def make(*files, **variables):
