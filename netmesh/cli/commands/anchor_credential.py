@@ -3,7 +3,6 @@
 import contextlib
 import json
 import logging
-import re
 import sys
 import time
 from dataclasses import dataclass, field
@@ -120,26 +119,25 @@ def mint(
 
     saved, key_file = None, Place(issuer_identity or "", "flag")
     if state.state_dir is not None or anchor.key is None:
-        home = _anchor_dir(invocation, state)
+        home = _anchor_dir(invocation, state, must_exist=not inspect_target)
         saved = home.card.read()
-        if saved and issuer_identity is None:
-            key_file = Place(saved.issuer or str(home.issuer_path), "state_dir")
-    if not key_file.path or (
-        key_file.origin != "flag" and not paths.expand(key_file.path).exists()
-    ):
-        raise UsageError("give --issuer-identity, the key file that the anchor trusts to sign")
-    issuer, psk_source = (
-        load_key(key_file.path, IDENTITY, insecure_permissions),
-        anchor.psk_source(),
-    )
+        if issuer_identity is None:
+            key_file = Place((saved and saved.issuer) or str(home.issuer_path), "state_dir")
+    issuer, psk_source = None, anchor.psk_source()
+    signer = Signer("unavailable", key_file.origin, reason="there is no issuer's key file")
+    if issuer_identity is not None or (key_file.path and paths.expand(key_file.path).exists()):
+        issuer = load_key(key_file.path, IDENTITY, insecure_permissions)
+        signer = Signer("configured", key_file.origin, issuer.entity_id)
     if inspect_target:
         return FilesPlan(
             key_file,
             STDOUT if out is None else Place(out, "flag"),
-            signer=Signer("configured", key_file.origin, issuer.entity_id),
+            signer=signer,
             details={"psk_source": psk_source, "credential_stdout_on_execution": True},
             origins={"psk": psk_source},
         )
+    if issuer is None:
+        raise UsageError("give --issuer-identity, the key file that the anchor trusts to sign")
     rights = parse_grants(allow or ())
     credential = BrowserCredential.mint(
         issuer,
@@ -219,12 +217,12 @@ def revoke(
     from netmesh.authority.browser import ID_SIZE
     from netmesh.store.browser_ledger import BrowserLedger
 
-    if [credential, credential_id, browser].count(None) != 2:
-        raise UsageError("give one of --credential, --id and --browser")
-    home = _anchor_dir(invocation, state)
+    home = _anchor_dir(invocation, state, must_exist=not inspect_target)
     if inspect_target:
         store = Place(str(home.ledger_path), "default" if state.state_dir is None else "flag")
         return LocalPlan(None if credential is None else _place(credential), store=store)
+    if [credential, credential_id, browser].count(None) != 2:
+        raise UsageError("give one of --credential, --id and --browser")
     with contextlib.closing(BrowserLedger(home.ledger_path)) as ledger:
         if credential is not None:
             terms, saved = _read(credential).terms, home.card.read()
@@ -251,11 +249,11 @@ def revoke(
     }
 
 
-def _anchor_dir(invocation: Invocation, state: StateOptions) -> "AnchorDir":
+def _anchor_dir(invocation: Invocation, state: StateOptions, *, must_exist: bool) -> "AnchorDir":
     from netmesh.store.anchor_dir import AnchorDir
 
     home = AnchorDir(state.directory(invocation))
-    if not home.card.path.exists():
+    if must_exist and not home.card.path.exists():
         raise UsageError(
             f"no anchor has run on {home.path.parent}; give the directory that `anchor serve` "
             "uses as --state-dir"
@@ -271,9 +269,11 @@ def _mesh_of(psk: bytes) -> dict[str, str]:
 
 
 def _place(source: str) -> Place:
+    from netmesh.authority.browser import PREFIX
+
     if not source.startswith("@"):
         return Place("", "stdin" if source == "-" else "inline")
-    if re.search("net-bootstrap:", source, re.IGNORECASE):  # A path is printed.
+    if PREFIX in source.lower():  # A path is printed.
         raise UsageError("@ takes the path of a file that holds the credential, not the credential")
     return Place(source[1:], "file")
 
