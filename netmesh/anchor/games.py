@@ -7,6 +7,7 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
+from netmesh.anchor.grants import parse_grants
 from netmesh.anchor.limits import Rate
 from netmesh.anchor.refusals import Refusal
 from netmesh.authority.browser import AnchorCard, BrowserCredential, BrowserRights
@@ -54,7 +55,7 @@ def read_games(name: str) -> dict[str, Game]:
 def _game(name: str, entry: _Entry, *, any_origin: bool) -> tuple[str, Game]:
     name = parse_service_name(name)
     own = [f"{name}/*", f"subscribe:{name}/*", f"publish:{name}/*"]
-    rights = BrowserRights.parse(own if entry.allow is None else entry.allow)
+    rights = parse_grants(own if entry.allow is None else entry.allow)
     return name, Game(rights, entry.per_minute, any_origin)
 
 

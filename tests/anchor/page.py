@@ -15,11 +15,12 @@ from aiortc import RTCConfiguration, RTCPeerConnection, RTCSessionDescription
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
 
 from netmesh import Access, Mesh
+from netmesh.anchor.grants import parse_grants
 from netmesh.anchor.handshake import Hello, Keys
 from netmesh.anchor.limits import Limits
 from netmesh.anchor.server import open_anchor
 from netmesh.anchor.settings import Settings
-from netmesh.authority.browser import BrowserCredential, BrowserRights
+from netmesh.authority.browser import BrowserCredential
 from netmesh.base.address import HostPort
 from netmesh.crypto.identity import Identity
 from netmesh.mcp.lines import LineSplitter
@@ -82,7 +83,7 @@ class Stage(AsyncExitStack):
         return self
 
     def mint(self, *allowed, issuer=None, card=None, age=0, **lifetimes):
-        rights, now = BrowserRights.parse(allowed or ["shop/*"]), time.time() - age
+        rights, now = parse_grants(allowed or ["shop/*"]), time.time() - age
         card = card or self.anchor.card
         return BrowserCredential.mint(issuer or self.issuer, card, rights, now, **lifetimes)
 

@@ -9,8 +9,8 @@ import pytest
 from netmesh import Access
 from netmesh.anchor import carriers, conversation
 from netmesh.anchor.gateway import open_gateway
+from netmesh.anchor.grants import parse_grants
 from netmesh.anchor.visitor import Visitor
-from netmesh.authority.browser import BrowserRights
 from netmesh.base.changes import wait_for_event
 from netmesh.crypto.identity import Identity
 from tests.anchor import shop
@@ -243,7 +243,7 @@ async def test_the_operators_own_tools_are_seen_as_a_guest_sees_them(site, ancho
     operator.serve_tool(shop.add, access=Access.PUBLIC, server="shop")
     operator.serve_tool(shop.state, server="shop")
     async with open_gateway(mesh) as gateway:
-        visitor = Visitor(gateway, b"k" * 32, BrowserRights.parse(["*"]))
+        visitor = Visitor(gateway, b"k" * 32, parse_grants(["*"]))
         found = await visitor.find("shop/whoami")
         assert await visitor.search("") == [found]
         assert b"6b6b" in await visitor.peer_like(found.peer).call(found.tool.service, b"{}")
