@@ -13,13 +13,10 @@ from urllib.parse import urlsplit
 
 import msgspec
 
-from netmesh.authority.channel import parse_channel
 from netmesh.authority.pasted import LONGEST_TEXT, TextForm
 from netmesh.base.address import HostPort
-from netmesh.base.cap_id import CapId, ToolKey
+from netmesh.base.cap_id import ToolKey
 from netmesh.base.errors import CredentialError, UsageError
-from netmesh.contracts.announcement import parse_service_name
-from netmesh.contracts.names import published_id
 from netmesh.crypto.identity import SIGNATURE_SIZE, Identity, is_signed_by
 
 PREFIX = "net-bootstrap:"
@@ -60,18 +57,6 @@ class BrowserRights(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     capabilities: tuple[str, ...] = ()
     subscribe: tuple[str, ...] = ()
     publish: tuple[str, ...] = ()
-
-    @classmethod
-    def parse(cls, grants: Iterable[str]) -> Self:
-        """Each is `PROVIDER/TOOL`, `subscribe:CHANNEL` or `publish:CHANNEL`."""
-        lists: dict[str, list[str]] = {"capabilities": [], "subscribe": [], "publish": []}
-        for grant in grants:
-            match grant.strip().lower().partition(":"):
-                case ("subscribe" | "publish") as right, ":", channel:
-                    lists[right].append(_channel_pattern(channel))
-                case _:
-                    lists["capabilities"].append(_capability_pattern(grant))
-        return cls(**{right: tuple(dict.fromkeys(names)) for right, names in lists.items()})
 
     @property
     def grants(self) -> list[str]:
@@ -193,21 +178,3 @@ def _covers(patterns: tuple[str, ...], *names: str) -> bool:
         for pattern in patterns
         for name in names
     )
-
-
-def _capability_pattern(text: str) -> str:
-    pattern = text.strip()
-    if pattern == "*":
-        return pattern
-    if "*" in pattern[:-1]:
-        raise UsageError(f"`*` can only end a capability, as in SERVER/*, not {text[:200]!r}")
-    named = CapId.parse(pattern)
-    if named.node_id is None:
-        named = CapId(parse_service_name(named.provider), named.tool_id)
-    return str(named).lower() if pattern.endswith("*") else str(published_id(named))
-
-
-def _channel_pattern(text: str) -> str:
-    pattern = text.strip()
-    parse_channel(pattern[:-1] + "_" if pattern.endswith("*") else pattern)
-    return pattern
