@@ -12,10 +12,11 @@ _AMPLE_WINDOW = 2 * MIB
 
 
 class NewReno:
-    __slots__ = ("_recovery_began", "_threshold", "window")
+    __slots__ = ("_floor", "_recovery_began", "_threshold", "window")
 
     def __init__(self) -> None:
         self.window = _INITIAL_WINDOW
+        self._floor = 0
         self._threshold = inf
         self._recovery_began = -inf
 
@@ -30,15 +31,21 @@ class NewReno:
         growth = size if self.window < self._threshold else datagram * size // self.window + 1
         self.window = min(self.window + growth, _MAX_WINDOW)
 
+    def assure(self, floor: int) -> None:
+        """The path is known to hold this much, so no loss need take the window below it."""
+        self._floor = min(floor, _MAX_WINDOW)
+        self.window = max(self.window, self._floor)
+
     def lost(self, sent_at: float, now: float, datagram: int) -> None:
         """Halve the window, once for each round trip with loss."""
         if sent_at > self._recovery_began:
             self._recovery_began = now
-            self._threshold = self.window = max(self.window // 2, _MIN_DATAGRAMS * datagram)
+            least = max(self._floor, _MIN_DATAGRAMS * datagram)
+            self._threshold = self.window = max(self.window // 2, least)
 
     def collapse(self, datagram: int) -> None:
         """Persistent congestion: start again from the smallest window."""
-        self.window = _MIN_DATAGRAMS * datagram
+        self.window, self._floor = _MIN_DATAGRAMS * datagram, 0
 
     def rate(self, round_trip: float) -> float:
         """Bytes a second. It runs ahead of the window so that pacing never limits it."""

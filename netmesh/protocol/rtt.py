@@ -1,29 +1,28 @@
 """The round-trip estimate of RFC 9002, section 5. Times are seconds."""
 
-from math import inf
-
 GRANULARITY = 0.001
 MAX_ACK_DELAY = 0.002
 _LONGEST_GUESS = 0.333
 
 
 class RoundTrip:
-    __slots__ = ("_minimum", "_variation", "latest", "probe_timeout", "smoothed")
+    __slots__ = ("_is_guess", "_variation", "latest", "minimum", "probe_timeout", "smoothed")
 
     def __init__(self, handshake_time: float) -> None:
         """A handshake may include repeats, so its time stands only until the first sample."""
-        self._minimum = inf
+        self._is_guess = True
         self.sample(min(handshake_time, _LONGEST_GUESS), 0)
-        self._minimum = inf
+        self._is_guess = True
 
     def sample(self, measured: float, ack_delay: float) -> None:
-        if self._minimum == inf:
-            self._minimum = self.smoothed = measured
+        if self._is_guess:
+            self._is_guess = False
+            self.minimum = self.smoothed = measured
             self._variation = measured / 2
         else:
-            self._minimum = min(self._minimum, measured)
+            self.minimum = min(self.minimum, measured)
             adjusted = measured - min(ack_delay, MAX_ACK_DELAY)
-            if adjusted < self._minimum:
+            if adjusted < self.minimum:
                 adjusted = measured
             self._variation += (abs(self.smoothed - adjusted) - self._variation) / 4
             self.smoothed += (adjusted - self.smoothed) / 8
@@ -33,7 +32,7 @@ class RoundTrip:
     @property
     def is_queueing(self) -> bool:
         """Whether the last record spent longer in queues than on the way."""
-        return self.latest > 2 * self._minimum + GRANULARITY
+        return self.latest > 2 * self.minimum + GRANULARITY
 
     @property
     def loss_delay(self) -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from math import inf
 
+from netmesh.protocol.capacity import Capacity
 from netmesh.protocol.congestion import NewReno, Pacer
 from netmesh.protocol.mtu import PathMtu
 from netmesh.protocol.outbox import Outbox
@@ -19,7 +20,6 @@ With no chunks it sends a ping, padded to the datagram size.
 
 _RECORDS_PER_TURN = 8
 _RECORDS_PER_WINDOW = 4
-"""One lost datagram costs its whole record. Loss shrinks the window, and records with it."""
 _PERSISTENT_TIMEOUTS = 3
 
 
@@ -36,6 +36,7 @@ class Sender:
     def reset_path(self) -> None:
         """Forget what was learnt about the path."""
         self.congestion = NewReno()
+        self._capacity = Capacity()
         self.mtu = PathMtu()
         self._pacer = Pacer()
 
@@ -48,7 +49,7 @@ class Sender:
             if not self.outbox.ready or self._in_flight >= window or self._pacer.ready_at > now:
                 self.catch_up()
                 return False
-            size = self._send_chunks(window // (_RECORDS_PER_WINDOW * self.mtu.size) or 1, now)
+            size = self._send_chunks(self._record_length(), now)
             rtt = self.recovery.rtt
             if rtt.smoothed > Pacer.BURST_TIME:
                 self._pacer.sent(size, self.congestion.rate(rtt.smoothed), now)
@@ -90,9 +91,12 @@ class Sender:
                 record.size, record.time, in_flight, self.mtu.size, queueing
             )
             self.outbox.acknowledged(record.pieces)
+        if self._capacity.delivered(in_flight - self._in_flight, self.recovery.rtt, now):
+            self.congestion.assure(self._capacity.floor)
         if lost:
             self._lose(lost, now)
             if persistent:
+                self._capacity = Capacity()
                 self.congestion.collapse(self.mtu.size)
 
     def expire(self, now: float) -> None:
@@ -115,6 +119,12 @@ class Sender:
         paced = self.outbox.ready and self._in_flight < self.congestion.window
         return min(self.recovery.deadline, self._pacer.ready_at if paced else inf)
 
+    def _record_length(self) -> int:
+        """In datagrams. A record leaves in one burst, which a slow link's queue must hold."""
+        bursts = max(_RECORDS_PER_WINDOW, self.recovery.rtt.minimum / Pacer.BURST_TIME)
+        length = self.congestion.window / (bursts * self.mtu.size)
+        return int(min(length, self._capacity.longest_record(self.mtu.size))) or 1
+
     def _send_chunks(self, datagrams: int, now: float) -> int:
         mtu = self.mtu.size
         chunks, pieces = self.outbox.take(record_room(datagrams, mtu) - RECORD_OVERHEAD)
@@ -123,6 +133,7 @@ class Sender:
         number, size = self._emit(chunks, mtu, now)
         self._in_flight += size
         self.records_sent += 1
+        self._capacity.sent(-(-size // mtu))
         self.bytes_sent += size
         self.recovery.sent(Sent(number, now, size, size if size < mtu else mtu, pieces))
         return size
@@ -131,6 +142,7 @@ class Sender:
         for record in reversed(records):
             if record.size:  # A lost ping or probe says nothing about congestion.
                 self.records_lost += 1
+                self._capacity.lost(self.recovery.rtt)
                 self._in_flight -= record.size
                 self.outbox.send_again(record.pieces)
                 self.congestion.lost(record.time, now, self.mtu.size)

@@ -6,6 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from netmesh import Access
+from netmesh.base.tasks import stop_tasks
+from netmesh.protocol.congestion import NewReno
 from tests.support.sim import simulate, simulated
 
 MIB = 1024 * 1024
@@ -133,3 +135,52 @@ def test_a_seed_fixes_the_run():
 
     runs = [simulate(scenario, seed, loss=0.1, jitter=0.005) for seed in (1, 1, 2)]
     assert runs[0] == runs[1] != runs[2]
+
+
+async def shares_of_the_link(world, peers, seconds):
+    """What each peer receives in the second half of a time, over what the link could carry."""
+    received = [0] * len(peers)
+
+    async def pour(stream):
+        while True:
+            await stream.send(bytes(50_000))
+
+    async def drink(number):
+        async with peers[number].stream("pour") as stream:
+            async for item in stream:
+                received[number] += len(item)
+
+    world.provider.serve_stream("pour", pour, access=Access.PUBLIC)
+    drinking = [asyncio.create_task(drink(number)) for number in range(len(peers))]
+    await asyncio.sleep(seconds / 2)
+    received[:] = [0] * len(peers)
+    await asyncio.sleep(seconds / 2)
+    await stop_tasks(drinking)
+    return [each / (world.faults.rate * seconds / 2) for each in received]
+
+
+@pytest.mark.parametrize(
+    "faults",
+    [{"loss": 0.01}, {"loss": 0.05}, {"queue": 0.003}],
+    ids=["1% loss", "5% loss", "a queue of two datagrams"],
+)
+@simulated
+async def test_a_long_path_that_drops_datagrams_is_still_filled(world, faults):
+    vars(world.faults).update(rate=1.25e6, delay=0.05)
+    peer = await world.start()
+    vars(world.faults).update(faults)
+    [share] = await shares_of_the_link(world, [peer], 8)
+    assert share > 0.65
+
+
+@simulated
+async def test_a_flow_that_only_halves_its_window_keeps_its_share(world):
+    class PlainReno(NewReno):
+        def assure(self, floor):
+            pass
+
+    vars(world.faults).update(rate=1.25e6, delay=0.02, queue=0.04, jitter=0.0005)
+    peers = [await world.start(), await world.consumer.connect(world.provider.contact)]
+    await asyncio.gather(*(peer.call("echo") for peer in peers))
+    [*world.provider.switchboard.links.values()][1].connection.sender.congestion = PlainReno()
+    assert min(await shares_of_the_link(world, peers, 20)) > 0.3
