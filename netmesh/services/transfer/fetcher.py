@@ -167,7 +167,10 @@ class Fetcher:
             refusals |= {
                 p: error for p, error in failures.items() if not self._may_recover(p, error)
             }
-            lost = {peer: error for peer, error in self._losses.items() if peer not in refusals}
+            # A reply that was still on its way may have cleared the loss of its sender.
+            known = self._losses | {p: e for p, e in failures.items() if p in self.suppliers}
+            if lost := {peer: error for peer, error in known.items() if peer not in refusals}:
+                self._lost_at = self._lost_at or self._clock()
             if not lost or self._has_waited_enough():
                 raise self._search.explain(lost | failures)
             await asyncio.sleep(_PAUSE)
