@@ -19,6 +19,18 @@ class Job:
     peers: str
     """The directory of the peers' programs."""
 
+    @property
+    def ip(self) -> str:
+        """Where the server binds."""
+        return self._setting("ip") or "127.0.0.1"
+
+    def dialed(self, address: str) -> str:
+        """The server's address, as its client reaches it."""
+        return address.replace(self.ip, self._setting("via") or self.ip)
+
+    def _setting(self, name: str) -> str | None:
+        return dict(each.partition("=")[::2] for each in self.options).get(name)
+
     def encode(self) -> str:
         return json.dumps(asdict(self))
 

@@ -80,12 +80,18 @@ class Bench:
         for _ in range(self.runs):
             for trial in order:
                 outcome = outcomes[trial]
-                job = self._job(trial, seconds / 3 if self.quick else seconds, grace)
                 fault = outcome.loss.applied() if trial.loss else nullcontext()
-                outcome.samples.append(sample := self._run(job, fault))
-                if sample.problem and trial.contender.ours:
-                    self.failures.append(f"{trial}: {sample.problem}")
+                outcome.samples.append(self.once(trial, seconds, grace, fault))
         return outcomes
+
+    def once(
+        self, trial: Trial, seconds: float, grace: float, during: AbstractContextManager[None]
+    ) -> Sample:
+        """`during` spans the measuring, and not the warm-up."""
+        sample = self._run(self._job(trial, seconds / 3 if self.quick else seconds, grace), during)
+        if sample.problem and trial.contender.ours:
+            self.failures.append(f"{trial}: {sample.problem}")
+        return sample
 
     def _job(self, trial: Trial, seconds: float, grace: float) -> Job:
         adapter, options = trial.contender.adapter, list(trial.contender.options)

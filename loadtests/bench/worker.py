@@ -17,6 +17,7 @@ import uvloop
 
 from loadtests.bench.job import Job
 from loadtests.bench.meter import Meter
+from loadtests.bench.workload import BESIDE_BULK, Workload
 
 
 async def report(message: object) -> bool:
@@ -31,10 +32,14 @@ async def serve(adapter: ModuleType, job: Job) -> None:
 
 
 async def measure(adapter: ModuleType, job: Job, address: str) -> None:
-    async with adapter.connect(job, address) as drive:
+    async with adapter.connect(job, job.dialed(address)) as drive:
         for seconds in (job.warm_up, job.seconds):
             meter = Meter(job.workload, seconds, job.grace)
-            await drive(meter)
+            if BESIDE_BULK in job.options:
+                bulk, meter = meter, Meter(Workload(1, 32, 32), seconds, job.grace)
+                await asyncio.gather(drive(bulk), drive(meter))
+            else:
+                await drive(meter)
             if not await report(asdict(meter.sample())):
                 return
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 SMALL = 64
 MB = 1_000_000
+BESIDE_BULK = "beside-bulk"
+"""The option by which a job's workload is only the background of lone, small calls."""
 
 _DISTINCT_ECHOES = 4096
 
@@ -31,4 +33,4 @@ class Workload:
         if self.request_size == self.reply_size:
             return lambda request: request
         [(expected, reply)] = self.exchanges()
-        return lambda request: reply if request == expected else b"wrong request"
+        return lambda request: reply if request == expected else request

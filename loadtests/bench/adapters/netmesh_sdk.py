@@ -17,9 +17,8 @@ from netmesh.transport.udp import UdpNetwork
 
 def _mesh(job: Job) -> Mesh:
     network = UdpNetwork(offload="plain" not in job.options)
-    ip = next((each[3:] for each in job.options if each.startswith("ip=")), "127.0.0.1")
     metrics = "127.0.0.1:0" if "metrics" in job.options else None
-    return Mesh(bind=f"{ip}:0", psk=PSK, network=network, metrics_addr=metrics)
+    return Mesh(bind=f"{job.ip}:0", psk=PSK, network=network, metrics_addr=metrics)
 
 
 @asynccontextmanager
