@@ -84,7 +84,7 @@ bench: $(READY) $(PEERS)/.ready
 bench-containers: $(READY) harness-image
 	@$(BIN)/python -m loadtests.bench.containers $(BENCH)
 
-include images/images.mk loadtests/loadtest.mk
+include docs/docs.mk images/images.mk loadtests/loadtest.mk
 
 constraints:
 	echo uv | $(BIN)/uv pip compile --quiet --system-certs --universal --python-version 3.11 \
