@@ -196,3 +196,15 @@ def test_a_terminal_must_answer_exactly(offline, typed, code):
     os.close(ours)
     os.close(theirs)
     assert process.returncode == code
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (("--operator", "alice"), "entity_id"),
+        (("--ice-threshold", "0"), "at least 1"),
+        (("--ice-threshold", "3", "--operator", "ab" * 32), "has 2 operator(s)"),
+    ],
+)
+def test_a_policy_that_cannot_be_met_is_refused(offline, flags, cause):
+    refused(offline.cli.run("up", "--enroll", *LOOPBACK, *flags), 2, cause)
