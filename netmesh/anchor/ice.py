@@ -15,7 +15,7 @@ from aioice import stun
 
 from netmesh.base.address import HostPort
 from netmesh.base.bounded import TokenBucket
-from netmesh.base.errors import ConnectError
+from netmesh.base.errors import ConnectError, explain
 from netmesh.protocol.path import Address
 from netmesh.transport.network import Network, Receive, Socket
 
@@ -117,7 +117,7 @@ def _bind(
         try:
             return network.open(bind := HostPort(host, port), _one_by_one(receive))
         except OSError as error:
-            problem = f"cannot bind the {what} socket {bind}: {error.strerror}"
+            problem = f"cannot bind the {what} socket {bind}: {explain(error)}"
             if error.errno != errno.EADDRINUSE:
                 break
     raise ConnectError(problem)

@@ -21,7 +21,7 @@ from netmesh.anchor.tls import serving_tls
 from netmesh.anchor.web import Site
 from netmesh.authority.browser import AnchorCard
 from netmesh.base.address import HostPort
-from netmesh.base.errors import ConnectError
+from netmesh.base.errors import ConnectError, explain
 from netmesh.base.listener import tcp_socket
 from netmesh.crypto.identity import Identity
 from netmesh.node.mesh import Mesh
@@ -128,7 +128,7 @@ async def open_anchor(
         try:
             listener = stack.enter_context(tcp_socket(settings.listen))
         except OSError as error:
-            raise ConnectError(f"cannot listen on {settings.listen}: {error.strerror}") from None
+            raise ConnectError(f"cannot listen on {settings.listen}: {explain(error)}") from None
         ice = IcePort(network, settings.rtc_host or network.any_host, settings.rtc_ports)
         stack.callback(ice.socket.close)
         public = await _resolved(network, settings.rtc_public, ice.socket.local.port)
@@ -171,6 +171,6 @@ async def _resolved(network: Network, places: Iterable[HostPort], port: int) -> 
         try:
             hosts = [place.host] if place.ip else await network.resolve(place.host)
         except OSError as error:
-            raise ConnectError(f"cannot resolve {place.host}: {error.strerror}") from None
+            raise ConnectError(f"cannot resolve {place.host}: {explain(error)}") from None
         found += [HostPort(host, place.port or port) for host in hosts]
     return list(dict.fromkeys(found))

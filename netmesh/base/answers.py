@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Mapping
 from typing import Any
 
-from netmesh.base.errors import ExitCode, NetMeshError
+from netmesh.base.errors import ExitCode, NetMeshError, explain
 
 
 async def answer_of(work: Awaitable[object]) -> dict[str, object]:
@@ -12,7 +12,7 @@ async def answer_of(work: Awaitable[object]) -> dict[str, object]:
     except NetMeshError as error:
         return {"error": str(error), "code": error.exit_code}
     except OSError as error:
-        return {"error": f"{error.filename}: {error.strerror}", "code": ExitCode.GENERIC}
+        return {"error": f"{error.filename}: {explain(error)}", "code": ExitCode.GENERIC}
 
 
 def result_of(answer: Mapping[str, Any]) -> Any:

@@ -3,7 +3,27 @@
 A message names the cause and, where there is one, the remedy. It never holds a secret.
 """
 
+import errno
 from enum import IntEnum
+
+_REMEDIES: dict[int | None, str] = {
+    errno.ENOENT: "check the path",
+    errno.ENOTDIR: "check the path",
+    errno.EISDIR: "name a file",
+    errno.EACCES: "check its owner and mode, or run as another user",
+    errno.EROFS: "choose a writable place",
+    errno.ENOSPC: "free some space, and try again",
+    errno.EDQUOT: "free some space, and try again",
+    errno.EMFILE: "raise `ulimit -n`",
+    errno.EADDRINUSE: "stop what holds that port, or choose another",
+    errno.EADDRNOTAVAIL: "use an address of this machine, or 0.0.0.0",
+}
+
+
+def explain(error: OSError) -> str:
+    """The system's reason, and the usual remedy."""
+    reason = error.strerror or str(error) or type(error).__name__
+    return f"{reason}; {_REMEDIES[error.errno]}" if error.errno in _REMEDIES else reason
 
 
 class ExitCode(IntEnum):

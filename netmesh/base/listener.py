@@ -6,7 +6,7 @@ import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
 
 from netmesh.base.address import HostPort
-from netmesh.base.errors import ConnectError
+from netmesh.base.errors import ConnectError, explain
 from netmesh.base.limits import KIB
 from netmesh.base.tasks import stop_tasks
 
@@ -27,7 +27,7 @@ def bind_tcp(address: HostPort, what: str) -> tuple[socket.socket, HostPort]:
     try:
         listener = tcp_socket(address)
     except OSError as error:
-        raise ConnectError(f"cannot bind {what} {address}: {error.strerror}") from None
+        raise ConnectError(f"cannot bind {what} {address}: {explain(error)}") from None
     return listener, HostPort(*listener.getsockname()[:2])
 
 

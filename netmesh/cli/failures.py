@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from typer._click.exceptions import UsageError as ParserError
 
-from netmesh.base.errors import ExitCode, NetMeshError
+from netmesh.base.errors import ExitCode, NetMeshError, explain
 from netmesh.base.text import printable
 from netmesh.cli.output import OutputClosed
 
@@ -38,9 +38,9 @@ def describe(error: BaseException, arguments: Sequence[str]) -> tuple[int, str] 
         case NetMeshError():
             code, message = error.exit_code, str(error)
         case OSError(filename=None):
-            code, message = ExitCode.GENERIC, error.strerror or str(error) or type(error).__name__
+            code, message = ExitCode.GENERIC, explain(error)
         case OSError():
-            code, message = ExitCode.GENERIC, f"{error.filename}: {error.strerror}"
+            code, message = ExitCode.GENERIC, f"{error.filename}: {explain(error)}"
         case UnicodeEncodeError():
             code, message = ExitCode.USAGE, "an argument is not valid UTF-8"
         case _:

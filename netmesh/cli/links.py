@@ -114,7 +114,10 @@ def relation_store(control: NodeControl) -> "RelationStore":
     from netmesh.store.relations import RelationStore
 
     if not (directory := control.directory / "authority").is_dir():
-        raise NetMeshError(f"{control.directory} has no org, subnet or channel")
+        raise NetMeshError(
+            f"{control.directory} has no org, subnet or channel; "
+            "check --state-dir, or redeem a link"
+        )
     return RelationStore(AuthorityDir(directory))
 
 

@@ -62,7 +62,10 @@ def _require_usable(path: str, held: SubnetCredential, entity: bytes | None, fac
             "this state directory has no identity yet; name the node's with --identity"
         )
     if leaf.subject != entity:
-        raise SdkError(f"{path} is for the entity {leaf.subject.hex()}, which this node is not")
+        raise SdkError(
+            f"{path} is for the entity {leaf.subject.hex()}, which this node is not; "
+            "load it on that node, or issue one for this"
+        )
     judge, now = Bearer(Trust(entity, facts), entity, Proof()), time.time()
     rules = (InSubnet(leaf.authority, leaf.scope, right) for right in SubnetRights(leaf.rights))
     if all(reasons := [judge.subnet_objection(held, rule, now) for rule in rules]):

@@ -7,7 +7,7 @@ from typing import Any
 
 from netmesh.base import ids, paths
 from netmesh.base.address import HostPort
-from netmesh.base.errors import SdkError, UsageError
+from netmesh.base.errors import SdkError, UsageError, explain
 from netmesh.base.secret_files import read_secret
 from netmesh.store.documents import TomlDocument, string
 
@@ -85,7 +85,7 @@ def load_profile(config: str | None, name: str | None, *, insecure_permissions: 
         data = read_secret(path, insecure_permissions=insecure_permissions)
     except OSError as error:
         if config is not None or not isinstance(error, FileNotFoundError):
-            raise SdkError(f"cannot read the config file {path}: {error.strerror}") from None
+            raise SdkError(f"cannot read the config file {path}: {explain(error)}") from None
         data = b""
     except UsageError as error:
         raise SdkError(f"{error} (or pass --insecure-config-permissions)") from None

@@ -63,7 +63,9 @@ def _read(name: str) -> bytes:
         with path.open("rb") as file:
             return files.read_bounded(file, path, 2 * MIB)
     except FileNotFoundError:
-        raise UsageError(f"there is no file {path}") from None
+        raise UsageError(
+            f"there is no file {path}; an `ice` command writes one with --propose"
+        ) from None
 
 
 def _decode(data: bytes | str, kind: type[T], problem: str) -> T:

@@ -23,5 +23,7 @@ class CarrierOptions(StateOptions):
     @property
     def patience(self) -> float:
         if not (seconds := parse_duration(self.wait, "--wait")):
-            raise UsageError("--wait is zero, so no verifier could answer")
+            raise UsageError(
+                "--wait is zero, so no verifier could answer; give a duration such as 5s"
+            )
         return seconds

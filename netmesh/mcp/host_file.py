@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from netmesh.base import paths
-from netmesh.base.errors import UsageError
+from netmesh.base.errors import UsageError, explain
 from netmesh.base.secret_files import read_secret
 from netmesh.store.documents import Document
 
@@ -100,7 +100,7 @@ def secret_text(path: Path) -> str:
     try:
         return Document(path, read_secret(path), UsageError).text
     except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+        raise UsageError(f"cannot read {path}: {explain(error)}") from None
 
 
 def read_env_file(path: Path) -> dict[str, str]:

@@ -48,9 +48,13 @@ def adopt(
     if certificate.member != entity_id:
         raise SdkError(f"the certificate is for another entity: {certificate.member.hex()}")
     if floors and floors.org != org:
-        raise SdkError("the floors are from another org than the certificate")
+        raise SdkError(
+            "the floors are from another org than the certificate; give that org's, or none"
+        )
     if now is not None and now >= certificate.not_after + skew:
-        raise SdkError("the certificate has expired by this machine's clock")
+        raise SdkError(
+            "the certificate has expired by this machine's clock; ask the org for a new one"
+        )
     if now is not None and now < certificate.not_before - MAX_SKEW:
         raise SdkError("the certificate is not yet valid; check this machine's clock")
     _require_above(certificate, dict(floors.floors).get(entity_id, 0) if floors else 0)

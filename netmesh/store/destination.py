@@ -71,7 +71,9 @@ class Destination(contextlib.ExitStack):
             )
             status = os.fstat(self.descriptor)
             if not files.try_lock(self.descriptor) or not status.st_nlink:
-                raise SdkError(f"another process is receiving into {self.path}")
+                raise SdkError(
+                    f"another process is receiving into {self.path}; wait for it, or change --out"
+                )
             if not is_ours and status.st_uid != os.geteuid():
                 raise SdkError(f"{self.partial} belongs to another user; choose another path")
             self.has_content = any(self.partial.iterdir())

@@ -159,7 +159,10 @@ class Ledger:
             found = self._offer(offer)
             waiting = [claim.entity for claim in found.claims if claim.state in (PENDING, READY)]
             if found.revoked or not waiting:
-                raise NetMeshError("no device is waiting for a decision on this invitation")
+                raise NetMeshError(
+                    "no device is waiting for a decision on this invitation; "
+                    "see `net-mesh invite status`"
+                )
             if entity not in waiting:
                 raise NetMeshError("that is not the device that is waiting; see `invite status`")
             if approve and found.relations.org and not certificate:
@@ -181,7 +184,10 @@ class Ledger:
             member = self._standing(entity)
             found = self._offer(offer, claimant=entity)
             if not found.relations.mesh:
-                raise NetMeshError("this link is for a device that has joined, and admits none")
+                raise NetMeshError(
+                    "this link is for a device that has joined, and admits none; "
+                    "join with a token first"
+                )
             state = found.claims[0].state if found.claims else None
             if state == ISSUED and member:
                 return self._extend(member, not_after)
@@ -204,7 +210,10 @@ class Ledger:
         with self._transaction():
             member, found = self._standing(entity), self._offer(offer, claimant=entity)
             if found.relations.mesh or member is None:
-                raise NetMeshError("only a device that has joined redeems a standalone link")
+                raise NetMeshError(
+                    "only a device that has joined redeems a standalone link; "
+                    "join with a token first"
+                )
             state = found.claims[0].state if found.claims else None
             if state == ISSUED:
                 return True
@@ -260,7 +269,9 @@ class Ledger:
     def _offer(self, offer: bytes, claimant: bytes | None = None) -> Offer:
         row = self._db.execute("SELECT * FROM offers WHERE id = ?", (offer,)).fetchone()
         if row is None:
-            raise NetMeshError(f"the operator has no invitation {offer.hex()}")
+            raise NetMeshError(
+                f"the operator has no invitation {offer.hex()}; see `net-mesh invite status`"
+            )
         query = f"SELECT {', '.join(Claim._fields)} FROM claims WHERE offer = ?"
         if claimant:
             claims = self._db.execute(f"{query} AND entity = ?", (offer, claimant))
@@ -292,9 +303,9 @@ class Ledger:
 
     def _require_open(self, offer: Offer, entity: bytes, state: str | None, now: int) -> None:
         if offer.revoked:
-            raise NetMeshError("this invitation has been revoked")
+            raise NetMeshError("this invitation has been revoked; ask the operator for a new one")
         if state == DENIED:
-            raise NetMeshError("the operator has denied this device")
+            raise NetMeshError("the operator has denied this device; ask for a new invitation")
         if now >= offer.expires_at:
             raise UsageError("this invitation has expired; ask for a new one")
         if offer.subject not in (None, entity):

@@ -81,7 +81,9 @@ def audience_file(audience: Audience) -> bytes:
 
 def parse_audience(data: bytes, source: object) -> Audience:
     if len(data) != 1 + 3 * KEY_SIZE or data[:1] not in (_OWNER_AUDIENCE, _GRANT_AUDIENCE):
-        raise UsageError(f"{source} is no audience file, or it is damaged")
+        raise UsageError(
+            f"{source} is no audience file, or it is damaged; ask the org for its file"
+        )
     scope, handle, key = (data[at : at + KEY_SIZE] for at in range(1, len(data), KEY_SIZE))
     return Audience(data[:1] == _OWNER_AUDIENCE, scope, handle, key)
 

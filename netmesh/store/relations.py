@@ -178,7 +178,9 @@ class RelationStore:
                 links.org_offer = b""
                 self._links.write(links)
             if links.left_org is None:
-                raise NetMeshError("this node is in no org")
+                raise NetMeshError(
+                    "this node is in no org; `net-mesh org join` redeems a link to one"
+                )
             files.remove(directory.ownership.path, directory.audience_path)
             return links.left_org, org is not None
 
@@ -250,7 +252,10 @@ def _find(held: list[Held], kind: Kind, name: str | None) -> Held:
     named = [each for each in held if each.kind == kind and name in (None, each.name)]
     kept = [each for each in named if each.state != "left"]
     if not named:
-        raise NetMeshError(f"this node has no {kind} {name or 'credential'}")
+        raise NetMeshError(
+            f"this node has no {kind} {name or 'credential'}; "
+            "`net-mesh node status` lists what it has"
+        )
     if name is None and len(kept) > 1:
         raise NetMeshError(f"name the {kind}: one of {', '.join(each.name for each in kept)}")
     return kept[0] if kept else max(named, key=lambda each: each.left_at)

@@ -87,7 +87,7 @@ def test_an_error_is_one_line_that_cannot_control_the_terminal(cli):
     assert cli.run("identity", "show", "a\x1b[2J\nb") == (
         1,
         "",
-        "net-mesh: a\\x1b[2J\\nb: No such file or directory\n",
+        "net-mesh: a\\x1b[2J\\nb: No such file or directory; check the path\n",
     )
 
 

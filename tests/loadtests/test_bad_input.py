@@ -43,7 +43,10 @@ def test_every_users_settings_are_checked_before_the_first_stage(faulty, tmp_pat
 
 def test_a_workers_bad_setting_reaches_the_master(locust):
     outcome = locust("--processes=1", CONTACT, f"--psk-file={KEY}", "RpcUser")
-    assert (outcome.status, outcome.errors) == (1, {"<hidden>: No such file or directory"})
+    assert (outcome.status, outcome.errors) == (
+        1,
+        {"<hidden>: No such file or directory; check the path"},
+    )
 
 
 @pytest.mark.parametrize(

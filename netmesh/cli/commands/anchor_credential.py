@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Annotated
 
 from netmesh.base import files, ids, paths
-from netmesh.base.errors import NetMeshError, UsageError
+from netmesh.base.errors import NetMeshError, UsageError, explain
 from netmesh.base.limits import KIB
 from netmesh.cli.invocation import Invocation
 from netmesh.cli.issuing import FilesPlan, Force, free_path
@@ -72,7 +72,7 @@ class AnchorOptions(OptionGroup):
             try:
                 known |= _mesh_of(load_psk(self.psk_file))
             except OSError as error:
-                raise UsageError(f"--psk-file {self.psk_file}: {error.strerror}") from None
+                raise UsageError(f"--psk-file {self.psk_file}: {explain(error)}") from None
         if self.url is not None:
             known["url"] = parse_anchor_url(self.url)
         if self.key is not None:
@@ -289,5 +289,5 @@ def _read(source: str) -> "BrowserCredential":
         with files.open_regular(path) if path else sys.stdin.buffer as file:
             data = file.read(_MAX_FILE)
     except OSError as error:
-        raise UsageError(f"--credential {source}: {error.strerror}") from None
+        raise UsageError(f"--credential {source}: {explain(error)}") from None
     return BrowserCredential.parse(data.decode(json.detect_encoding(data), "replace"))

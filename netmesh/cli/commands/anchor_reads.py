@@ -52,7 +52,10 @@ def stats(
 
     def report(answers: _Answers) -> object:
         if not answers:
-            raise SdkError(f"the mesh has no anchor{f' {anchor}' if anchor else ''} online")
+            raise SdkError(
+                f"the mesh has no anchor{f' {anchor}' if anchor else ''} online; "
+                "start one with `net-mesh anchor serve`"
+            )
         if len(answers) > 1:
             nodes = ", ".join(map(ids.format_id, answers))
             raise UsageError(f"the mesh has several anchors; choose one with --from: {nodes}")

@@ -25,5 +25,8 @@ def doctor(invocation: Invocation, state: StateOptions) -> object:
         findings += run_until_stopped(lambda: work, hosted=False) or []
     invocation.output.show([each._asdict() for each in findings])
     if problems := [each.check for each in findings if each.status == "problem"]:
-        raise NetMeshError(f"there is a problem with: {', '.join(dict.fromkeys(problems))}")
+        raise NetMeshError(
+            f"there is a problem with: {', '.join(dict.fromkeys(problems))}; "
+            "each row of the report gives its remedy"
+        )
     return None

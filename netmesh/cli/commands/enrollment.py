@@ -43,7 +43,10 @@ def init(
         secret_files.refuse_if_key(path)
         with files.open_regular(path) as file:
             if not re.fullmatch(rb"(\w{64}  # issuer [\w-]+)?\s*", file.read(1024)):
-                raise UsageError(f"refusing to overwrite {path}: it is not one issuer's key")
+                raise UsageError(
+                    f"refusing to overwrite {path}: it is not one issuer's key; "
+                    "choose another --out"
+                )
     issuer = enrollment.initialise().entity_id
     fingerprint = issuer_fingerprint(issuer)
     if path:

@@ -51,7 +51,7 @@ def delegate(
         depth=parse_unsigned(depth, "--depth", bits=8),
     )
     if link.not_after <= now:
-        raise UsageError(f"the delegation in {parent} has expired")
+        raise UsageError(f"the delegation in {parent} has expired; ask its issuer for a new one")
     chain = DelegationChain((*above, link.signed_by(key)))
     if flaw := chain.flaw():
         raise UsageError(f"cannot issue this delegation: {flaw}")

@@ -104,7 +104,10 @@ def issue_delegated(
     fields["not_before"] = max(fields["not_before"], grant.not_before)
     fields["not_after"] = min(fields["not_after"], grant.not_after)
     if fields["not_after"] <= fields["not_before"] or grant.not_after <= time.time():
-        raise UsageError(f"{issuer_grant} has expired, or is not valid at the times asked for")
+        raise UsageError(
+            f"{issuer_grant} has expired, or is not valid at the times asked for; "
+            "see `net-mesh subnet inspect`"
+        )
     leaf = _leaf(key, subject, rights, authority=grant.authority, epoch=grant.epoch, **fields)
     if flaw := (credential := SubnetCredential(leaf, grant)).flaw():
         raise UsageError(f"cannot issue this credential: {flaw}")

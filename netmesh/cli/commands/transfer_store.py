@@ -152,5 +152,7 @@ def _open_existing(place: Place, options: StoreOptions) -> "ContentStore":
 
     store = ContentStore(place.path)
     if options.store is not None and not store.path.exists():
-        raise UsageError(f"there is no store at {store.path}")
+        raise UsageError(
+            f"there is no store at {store.path}; check the path, or --stage something first"
+        )
     return store

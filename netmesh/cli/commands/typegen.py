@@ -63,7 +63,10 @@ class _Capture(Plan):
         out = paths.expand(self.destination)
         # Finding nothing most often means that a provider is down.
         if not found and (any(out.iterdir()) if out.is_dir() else out.exists()):
-            raise SdkError(f"no tool was found, so {out} is left as it is")
+            raise SdkError(
+                f"no tool was found, so {out} is left as it is; "
+                "`net-mesh cap search` lists the tools in reach"
+            )
         return found
 
 

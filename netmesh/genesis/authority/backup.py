@@ -71,7 +71,10 @@ def restore(core: Core, backup: BinaryIO, name: str) -> Summary:
         if state.manifest.exists():
             state.read()  # A newer format is refused.
             if read_genesis(state.genesis) != read_genesis(copy.genesis):
-                raise UsageError(f"{state.path} belongs to another authority than {name} does")
+                raise UsageError(
+                    f"{state.path} belongs to another authority than {name} does; "
+                    "restore into a new --state-dir"
+                )
         else:
             contents = (path.read_bytes() for path in copy.files)
             write_new(dict(zip(state.files, contents, strict=True)))

@@ -78,7 +78,10 @@ def enroll(home: Home, signer: Signer, terms: Terms, patience: float = 0) -> boo
 def _enroll(home: Home, signer: Signer, terms: Terms) -> bool:
     old = home.enrollment.read()
     if old and (old.root_key, old.node) != (terms.root_key, signer.entity_id):
-        raise UsageError(f"{home.enrollment.path} is for another authority or another identity")
+        raise UsageError(
+            f"{home.enrollment.path} is for another authority or another identity; "
+            "use another --state-dir"
+        )
     poll = terms.poll_interval or (old.poll_interval if old else POLL_INTERVAL)
     stale = terms.stale_after or (old.stale_after if old else max(STALE_AFTER, 3 * poll))
     if stale < 2 * poll:

@@ -17,7 +17,7 @@ from pydantic import (
 )
 
 from netmesh.base import files, paths
-from netmesh.base.errors import UsageError
+from netmesh.base.errors import UsageError, explain
 from netmesh.base.limits import KIB, MIB
 from netmesh.genesis.client import check_origin
 from netmesh.genesis.key_files import decode, encode
@@ -153,7 +153,7 @@ def load_config(path: Path) -> Config:
         with files.open_regular(path) as file:
             document = Document(path, files.read_bounded(file, path, MAX_CONFIG), UsageError)
     except OSError as error:
-        raise UsageError(f"{path}: {error.strerror}") from None
+        raise UsageError(f"{path}: {explain(error)}") from None
     try:
         fields = json.loads(document.text, object_pairs_hook=_each_once)
         return parse_config(fields, path.absolute().parent)

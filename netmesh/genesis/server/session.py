@@ -10,7 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from netmesh.base.errors import UsageError
+from netmesh.base.errors import UsageError, explain
 from netmesh.base.secret_files import read_secret
 from netmesh.genesis.client import AuthorityClient, Operator, Reply, public_key
 from netmesh.genesis.key_files import encode, read_private
@@ -118,7 +118,7 @@ def _read(key: str, path: Path) -> bytes:
         return read_private(path).seed
     except OSError as error:
         # The path is left out: it may be the key itself, pasted in the wrong place.
-        raise UsageError(f"{key}: cannot read the file: {error.strerror}") from None
+        raise UsageError(f"{key}: cannot read the file: {explain(error)}") from None
     except UsageError as error:
         raise UsageError(f"{key}: {error}") from None
 

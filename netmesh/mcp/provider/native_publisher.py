@@ -75,7 +75,10 @@ def _load(source: str, home: Path) -> object:
         if isinstance(error, ModuleNotFoundError) and f"{module_name}.".startswith(
             f"{error.name}."
         ):
-            raise UsageError(f"no module {module_name!r} is in {home} or installed") from None
+            raise UsageError(
+                f"no module {module_name!r} is in {home} or installed; "
+                "install it, or give the path of its .py file"
+            ) from None
         log.error("importing %s failed", module_name, exc_info=error)
         raise SdkError(f"importing {module_name} raised {type(error).__name__}") from None
     rivals = [file] if file else home.glob(f"{module_name}.py")

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from netmesh.base.errors import SdkError
+from netmesh.base.errors import SdkError, explain
 from netmesh.mcp.upstream import warden
 
 INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
@@ -111,7 +111,7 @@ async def spawn(command: Command, stdin: int, stdout: int, stderr: int | None) -
             start_new_session=True,
         )
     except OSError as error:
-        raise SdkError(f"cannot start {command.argv[0]!r}: {error.strerror}") from None
+        raise SdkError(f"cannot start {command.argv[0]!r}: {explain(error)}") from None
     _warden().note(process.pid)
     return Family(process, mark)
 
