@@ -162,6 +162,7 @@ def plan_operation(
     if options.local:
         if not has_local_form:
             raise UsageError("this command needs a running node, so it does not take --local")
+        _refuse_connection_flags(options)
         plan = replace(plan, local_id=1 if node is None else ids.parse_id(node, "the node's id"))
         if not options.inspect_target:
             notice(NOTICE)
@@ -173,6 +174,7 @@ def plan_operation(
         )
     control = StateOptions(*(places[name] for name in chosen)).control(invocation)
     if control.is_running() or (chosen and options.inspect_target):
+        _refuse_connection_flags(options)
         return replace(plan, way=control)
     if options.joined is not None and (mesh_wide or node is not None):
         return replace(plan, way=plan_joined(invocation, replace(options, identity=None)))
@@ -180,6 +182,15 @@ def plan_operation(
         f"no node is running on {control.directory}; name a running node with --state-dir DIR, "
         "--joined DIR or --node-addr, or pass --local for an empty, temporary supervisor"
     )
+
+
+def _refuse_connection_flags(options: OperationOptions) -> None:
+    for name, value in (("--bind", options.bind), ("--delegation", options.delegation)):
+        if value is not None:
+            raise UsageError(
+                f"{name} is for reaching a peer, and this command asks a node on this machine; "
+                "remove it, or add the flags of a peer"
+            )
 
 
 def _named_key(

@@ -12,6 +12,7 @@ from netmesh.store.identity_file import IdentityFile
 from netmesh.store.root_key_file import ORG_KEY, SUBNET_KEY, save_key
 from tests.support.cli import PSK
 from tests.support.forked import ForkedCli, fork_server
+from tests.support.inspection import EFFECT
 
 PEER = ["--node-addr", "127.0.0.1:9", "--node-id", "4", "--node-pubkey", "ab" * 32]
 SAMPLES = {
@@ -24,16 +25,24 @@ SAMPLES = {
     "SHELL": "bash",
     "--key": "identity.toml",
     "TARGET": "4",
+    "--url": "https://anchor.test",
     "--kind": "1",
     "--replica-count": "1",
 }
+CHOICES = {
+    "anchor credential mint": f"--anchor-noise-pubkey {'cd' * 32} --psk-hex {PSK} "
+    "--issuer-identity identity.toml --url https://anchor.test",
+    "anchor credential revoke": f"--id {'ab' * 16}",
+    "anchor serve": "--issuer-identity identity.toml --no-tls",
+}
+"""For commands that need one of several flags."""
 LIVE_ONLY = {"transfer keep", *(f"aggregator {v}" for v in ("query", "spawn", "scale", "remove"))}
 GLOBAL_FLAGS = {name for parameter in global_parameters() for name in parameter.opts}
 
 
 @pytest.fixture(scope="module")
 def server():
-    with fork_server() as started:
+    with fork_server("tests.support.inspection") as started:
         yield started
 
 
@@ -56,7 +65,7 @@ def having(flag):
 
 def complete_line(words, *extra):
     """The command with a value for everything that it requires."""
-    line = [*words.split(), *extra]
+    line = [*words.split(), *CHOICES.get(words, "").split(), *extra]
     if "--local" in flags(words) and words not in LIVE_ONLY:
         line += ["--local"]
     elif "--node-addr" in flags(words):
@@ -125,6 +134,32 @@ def test_inspection_has_one_shape_and_no_effect(forked, words):
     )
     assert forked.run(*complete_line(words, "--inspect-target", "--timeout", "1")).code == 2
     assert sorted(forked.home.iterdir()) == before
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "org keygen --accept-windows-dacl",
+        "org grant-capability --accept-windows-dacl",
+        "transfer ls --node=4",
+        "transfer recv-blob --node=4",
+        "typegen snapshot --node=4",
+        "peer ls --local --bind=127.0.0.1:0",
+        "snapshot get --state-dir elsewhere --inspect-target --delegation=chain.json",
+        "audit recent --node=4",
+        "aggregator query 4 --kind 1 --node=4",
+    ],
+)
+def test_a_flag_that_would_do_nothing_is_refused(forked, line):
+    code, out, err = forked.run(*line.split())
+    assert (code, out) == (2, "")
+    assert line.split()[-1].partition("=")[0] in err
+    assert "remove" in err
+
+
+def test_the_watch_on_inspection_notices_an_effect(forked):
+    line = ["identity", "generate", "--note=--inspect-target", "--out", "key.toml"]
+    assert forked.run(*line).code == EFFECT
 
 
 def test_a_psk_never_has_to_be_typed():

@@ -70,6 +70,8 @@ def query(
     fresh: Annotated[bool, flag("--fresh", "Summarize now, not from the latest round.")] = False,
 ) -> object:
     """Print the summaries of one kind that a node's aggregators have, for each subnet."""
+    if options.node is not None:
+        raise UsageError("TARGET names the node to ask; remove --node")
     node, fold = ids.parse_id(target, "TARGET"), aggregation.parse_kind(kind, "--kind")
     plan = plan_operation(invocation, replace(options, node=str(node)), has_local_form=False)
     if options.inspect_target:

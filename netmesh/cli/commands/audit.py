@@ -10,7 +10,7 @@ from netmesh.base import ids
 from netmesh.base.errors import UsageError
 from netmesh.cli.following import Follower
 from netmesh.cli.invocation import Invocation
-from netmesh.cli.operations import NodeOptions, plan_operation
+from netmesh.cli.operations import NodeOptions, OperationPlan, plan_operation
 from netmesh.cli.options import OptionGroup, flag, option
 from netmesh.cli.values import parse_unsigned
 
@@ -33,6 +33,12 @@ class RowFilter(OptionGroup):
         return {"since": since, "by_operator": who, "force_only": self.force_only}
 
 
+def _plan(invocation: Invocation, options: NodeOptions) -> OperationPlan:
+    if options.node is not None and not options.local:
+        raise UsageError("a mesh has one audit log, so --node needs --local; remove it")
+    return plan_operation(invocation, options, mesh_wide=True)
+
+
 def recent(
     invocation: Invocation,
     rows: RowFilter,
@@ -48,7 +54,7 @@ def recent(
     ] = None,
 ) -> object:
     """Print the latest commits, refusals, invitations, joins and removals, newest first."""
-    plan = plan_operation(invocation, options, mesh_wide=True)
+    plan = _plan(invocation, options)
     if options.inspect_target:
         return plan
     wanted, count = rows.parsed(), parse_unsigned(limit, "--limit")
@@ -63,7 +69,7 @@ def recent(
 
 def stream(invocation: Invocation, rows: RowFilter, options: NodeOptions) -> object:
     """Print the audit log from its oldest row, or from --since, and follow it."""
-    plan = plan_operation(invocation, options, mesh_wide=True)
+    plan = _plan(invocation, options)
     if options.inspect_target:
         return plan
     wanted = rows.parsed()
@@ -81,7 +87,7 @@ def verify(
     ] = None,
 ) -> object:
     """Check the chain of hashes, and name the first row that is altered or missing."""
-    plan = plan_operation(invocation, options, mesh_wide=True)
+    plan = _plan(invocation, options)
     if options.inspect_target:
         return plan
     witness = None
