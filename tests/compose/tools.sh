@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Run a command with `docker compose` and promtool at hand. What the machine lacks is unpacked into
-# the checkout: Compose from conda-forge, and promtool from Debian's package.
+# Run a command with `docker compose`, promtool and actionlint at hand. What the machine lacks is
+# unpacked into the checkout: Compose and actionlint from conda-forge, and promtool from Debian.
 set -euo pipefail
 tools=$PWD/.venv-tools
 
@@ -34,6 +34,13 @@ if ! type promtool >/dev/null 2>&1; then
         dpkg-deb --fsys-tarfile ./*.deb | tar --extract ./usr/bin/promtool
         rm ./*.deb
     )
+fi
+
+export PATH=$PATH:$tools/actionlint/bin
+if ! type actionlint >/dev/null 2>&1; then
+    type micromamba >/dev/null 2>&1 || fail "install actionlint, or micromamba"
+    micromamba create --quiet --yes --prefix "$tools/actionlint" --channel conda-forge \
+        actionlint shellcheck >&2
 fi
 
 exec "$@"
