@@ -25,7 +25,8 @@ COPY genesismesh_mcp genesismesh_mcp
 RUN sed -i '/^\[project.entry-points.pytest11]/,/^$/d' pyproject.toml \
     && /opt/pip/bin/pip wheel --no-deps --no-build-isolation --wheel-dir dist . \
     && /opt/pip/bin/pip --python /opt/netmesh/venv/bin/python install --root /layer \
-        --no-deps --no-warn-script-location dist/*.whl
+        --no-deps --no-warn-script-location dist/*.whl \
+    && sh images/manuals.sh /layer
 
 
 # What every image shares.
@@ -39,7 +40,8 @@ RUN tools='test|idlelib|tkinter|turtle|turtledemo|pydoc|pydoc_data|doctest|unitt
         "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')" \
     && groupadd --gid 10001 netmesh \
     && useradd --uid 10001 --gid 10001 --no-log-init --home-dir /var/lib/netmesh netmesh \
-    && install -d -o netmesh -g netmesh -m 700 /var/lib/netmesh /run/netmesh
+    && install -d -o netmesh -g netmesh -m 700 /var/lib/netmesh /run/netmesh \
+    && echo '. /usr/local/share/bash-completion/completions/net-mesh' >>/etc/bash.bashrc
 COPY --from=dependencies /opt/netmesh /opt/netmesh
 COPY images/bin /usr/local/bin
 ENV PATH=/opt/netmesh/venv/bin:$PATH \

@@ -15,6 +15,18 @@ def test_a_command_needs_no_flags(engine, image):
     assert "wrap" in engine.run("--help", image=image).out
 
 
+def test_a_shell_completes_and_the_manual_is_there(engine, image):
+    script = """
+        COMP_WORDS=(net-mesh mem); COMP_CWORD=1
+        $(complete -p net-mesh | grep -o '_net[a-z_]*') net-mesh; echo "${COMPREPLY[@]}"
+        cd /usr/local/share
+        grep -l NET_MESH_COMPLETE zsh/site-functions/_net-mesh fish/*/net-mesh.fish | wc -l
+        cmp <(zcat man/man1/net-mesh.1.gz) <(net-mesh man) && echo current
+    """
+    shell = engine.run("/bin/bash", "-ic", script, image=image)
+    assert shell.out.split() == ["member", "2", "current"], shell.err
+
+
 def test_labels_volumes_and_no_port(engine, image):
     config = inspect(image)["Config"]
     labels = {
