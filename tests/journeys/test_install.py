@@ -8,33 +8,42 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 pytestmark = [pytest.mark.install, pytest.mark.timeout(600)]
 
 ROOT = Path(__file__).parents[2]
+WORKFLOW = ROOT / "examples/ci/harness.yml"
 UV = [Path(sys.executable).with_name("uv"), "--quiet", "--system-certs"]
 
 
-def run(*command, cwd):
-    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+def run(*command, cwd, **variables):
+    inherited = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    done = subprocess.run(
+        command, cwd=cwd, env=inherited | variables, capture_output=True, text=True
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
-def install(directory, source, *others, extra=""):
-    """Make an environment that holds netmesh, and return its Python."""
-    python = directory / "env" / "bin" / "python"
-    run(*UV, "venv", "--python", sys.executable, "env", cwd=directory)
-    location = f"git+{ROOT.as_uri()}"
-    if source == "wheel":
-        run(*UV, "build", "--python", python, "--out-dir", "dist", ROOT, cwd=directory)
-        (wheel,) = directory.glob("dist/*.whl")
-        location = wheel.as_uri()
-    pinned = ["--constraint", ROOT / "constraints.txt"]
-    packages = [f"netmesh{extra} @ {location}", *others]
-    run(*UV, "pip", "install", "--python", python, *pinned, *packages, cwd=directory)
-    return python
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
+    """Where each kind of install comes from. The wheel is built from the sdist."""
+    dist = tmp_path_factory.mktemp("dist")
+    run(*UV, "build", "--python", sys.executable, "--out-dir", dist, ROOT, cwd=dist)
+    (wheel,), (sdist,) = dist.glob("*.whl"), dist.glob("*.tar.gz")
+    return {"wheel": wheel.as_uri(), "sdist": sdist.as_uri(), "git": f"git+{ROOT.as_uri()}"}
+
+
+def interpreter(version):
+    if sys.version.startswith(f"{version}."):
+        return sys.executable
+    return run("bash", "tests/journeys/python.sh", version, cwd=ROOT).strip()
+
+
+def environment(directory, python=sys.executable, *options):
+    run(*UV, "venv", "--python", python, *options, "env", cwd=directory)
+    return directory / "env" / "bin" / "python"
 
 
 def check_installed(python, name, directory):
@@ -44,22 +53,49 @@ def check_installed(python, name, directory):
     return Path(package)
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_an_installed_netmesh_runs_the_demo(source, tmp_path):
-    python = install(tmp_path, source, "mcp", "mcp-server-time")
-    check_installed(python, "netmesh", tmp_path)
+@pytest.mark.parametrize(
+    ("source", "version"),
+    [*((s, v) for s in ("wheel", "sdist") for v in ("3.11", "3.12", "3.13")), ("git", "3.13")],
+)
+def test_an_installed_netmesh_runs_the_demo(sources, source, version, tmp_path):
+    python = environment(tmp_path, interpreter(version))
+    packages = [f"netmesh @ {sources[source]}", "mcp", "mcp-server-time"]
+    pinned = ["--constraint", ROOT / "constraints.txt"]
+    run(*UV, "pip", "install", "--python", python, *pinned, *packages, cwd=tmp_path)
+    package = check_installed(python, "netmesh", tmp_path)
+    assert f"python{version}" in package.parts
+    for assets in ("anchor/static", "typegen/runtime"):
+        names = [
+            sorted(p.name for p in (base / assets).glob("*.*"))
+            for base in (package, ROOT / "netmesh")
+        ]
+        assert names[0] == names[1] != []
     demo = shutil.copy(ROOT / "examples" / "demo.py", tmp_path)
     assert "day_of_week" in run(python, demo, cwd=tmp_path)
 
 
+def test_actionlint_accepts_the_workflow():
+    assert run("actionlint", WORKFLOW, cwd=ROOT) == ""
+
+
 @pytest.mark.containers
-def test_another_project_tests_its_service_with_the_harness_extra_and_its_manual(tmp_path):
-    python = install(tmp_path, "wheel", extra="[harness]")
-    assert (check_installed(python, "netmesh_harness", tmp_path) / "containers/Dockerfile").exists()
+def test_another_project_tests_its_service_with_the_workflow_and_the_manual(tmp_path):
+    """Less the step that builds the images, which `make journeys` has done."""
+    python = environment(tmp_path, sys.executable, "--seed")
     project = tmp_path / "project"
     project.mkdir()
     manual = (ROOT / "docs" / "harness.md").read_text()
     for name, code in re.findall(r'```python title="(.*?)"\n(.*?)```', manual, re.DOTALL):
         (project / name).write_text(code)
-    report = run(python.with_name("pytest"), "--verbose", "-W", "error", cwd=project)
-    assert re.findall(r"partition\[(\w+)\] PASSED", report) == ["processes", "containers"]
+    runner = {
+        "PATH": f"{python.parent}:{os.environ['PATH']}",
+        "RUNNER_TEMP": str(tmp_path),
+        "NETMESH_URL": ROOT.as_uri(),
+        "NETMESH_REF": run("git", "rev-parse", "HEAD", cwd=ROOT).strip(),
+        "PYTEST_ADDOPTS": "--verbose -W error",
+    }
+    steps = yaml.safe_load(WORKFLOW.read_text())["jobs"]["test"]["steps"]
+    scripts = [step["run"] for step in steps if "run" in step and "docker" not in step["run"]]
+    report = "".join(run("bash", "-ec", each, cwd=project, **runner) for each in scripts)
+    assert (check_installed(python, "netmesh_harness", tmp_path) / "containers/Dockerfile").exists()
+    assert re.findall(r"PASSED .*partition\[(\w+)\]", report) == ["processes", "containers"]
