@@ -39,7 +39,7 @@ def meshes(sides):
 
 
 def test_the_page_and_the_tests_list_the_same_differences():
-    table = TEXT.partition(HEADING)[0]
+    table = TEXT.partition("## Operations")[0]
     rows = [
         f"test_{row.replace('-', '_')}" for row in re.findall(r"^\| `([\w-]+)` \|", table, re.M)
     ]
