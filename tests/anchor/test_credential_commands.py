@@ -64,6 +64,11 @@ def test_it_names_the_mesh_without_any_of_its_keys_and_allows_nothing_by_default
         assert secret not in signed
         assert secret.hex().encode() not in signed
     assert run(f"inspect --psk-hex {PSK} --credential", text).json()["trust_domain_matches"]
+    other = home.path / "other.psk"
+    other.touch(0o600)
+    other.write_text("ab" * 32)
+    report = run("inspect --psk-file", other, "--credential", text).json()
+    assert report["trust_domain_matches"] is False
 
 
 @pytest.mark.parametrize("by", ["--credential", "--id", "--browser"])

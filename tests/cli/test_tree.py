@@ -42,7 +42,8 @@ GLOBAL_FLAGS = {name for parameter in global_parameters() for name in parameter.
 
 @pytest.fixture(scope="module")
 def server():
-    with fork_server("tests.support.inspection") as started:
+    modules = {f"netmesh.cli.commands.{each.partition(':')[0]}" for each in COMMANDS.values()}
+    with fork_server("tests.support.inspection", *modules) as started:
         yield started
 
 
@@ -163,7 +164,8 @@ def test_the_watch_on_inspection_notices_an_effect(forked):
 
 
 def test_a_psk_never_has_to_be_typed():
-    assert having("--psk-hex") == [w for w in having("--psk-from") if w != "up"] != []
+    assert "wrap" in having("--psk-hex")
+    assert set(having("--psk-hex")) <= {*having("--psk-from"), *having("--psk-file")}
     assert "up" in having("--psk-from")
 
 

@@ -30,24 +30,13 @@ log = logging.getLogger(__name__)
 _MAX_FILE = 64 * KIB
 _SOURCES = "The credential, @PATH for a file, or `-` for stdin. Other users can see an argument."
 
-PskHex = Annotated[
-    str | None,
-    option("--psk-hex", "HEX", "The mesh's PSK. Other users see it in the process list."),
-]
-
 
 @dataclass(frozen=True)
-class AnchorOptions(OptionGroup):
-    """An anchor, for a machine that has not got its state directory."""
-
-    url: Annotated[str | None, option("--url", "URL", "Where browsers reach the anchor.")] = None
-    key: Annotated[
-        str | None, option("--anchor-noise-pubkey", "HEX", "The anchor's public Noise key.")
-    ] = None
-    root: Annotated[
-        str | None, option("--root", "HEX", "The mesh's root, to record. Default: the PSK's.")
-    ] = None
-    psk_hex: PskHex = field(default=None, repr=False)
+class PskOptions(OptionGroup):
+    psk_hex: Annotated[
+        str | None,
+        option("--psk-hex", "HEX", "The mesh's PSK. Other users see it in the process list."),
+    ] = field(default=None, repr=False)
     psk_file: Annotated[
         str | None, option("--psk-file", "PATH", "The PSK's file. It only names the mesh.")
     ] = None
@@ -59,20 +48,35 @@ class AnchorOptions(OptionGroup):
             return "inline"
         return "unused" if self.psk_file is None else "file"
 
+    def mesh(self) -> dict[str, str]:
+        """What the PSK says of its mesh, if one is given."""
+        if self.psk_hex is not None:
+            return _mesh_of(ids.parse_hex(self.psk_hex, "--psk-hex"))
+        try:
+            return {} if self.psk_file is None else _mesh_of(load_psk(self.psk_file))
+        except OSError as error:
+            raise UsageError(f"--psk-file {self.psk_file}: {explain(error)}") from None
+
+
+@dataclass(frozen=True)
+class AnchorOptions(PskOptions):
+    """An anchor, for a machine that has not got its state directory."""
+
+    url: Annotated[str | None, option("--url", "URL", "Where browsers reach the anchor.")] = None
+    key: Annotated[
+        str | None, option("--anchor-noise-pubkey", "HEX", "The anchor's public Noise key.")
+    ] = None
+    root: Annotated[
+        str | None, option("--root", "HEX", "The mesh's root, to record. Default: the PSK's.")
+    ] = None
+
     def card(self, saved: "AnchorCard | None") -> "AnchorCard":
         """The flags, with the saved card for those that are absent."""
         import msgspec
 
         from netmesh.authority.browser import AnchorCard, parse_anchor_url
 
-        known = msgspec.structs.asdict(saved) if saved else {}
-        if self.psk_hex is not None:
-            known |= _mesh_of(ids.parse_hex(self.psk_hex, "--psk-hex"))
-        if self.psk_file is not None:
-            try:
-                known |= _mesh_of(load_psk(self.psk_file))
-            except OSError as error:
-                raise UsageError(f"--psk-file {self.psk_file}: {explain(error)}") from None
+        known = (msgspec.structs.asdict(saved) if saved else {}) | self.mesh()
         if self.url is not None:
             known["url"] = parse_anchor_url(self.url)
         if self.key is not None:
@@ -170,12 +174,12 @@ def mint(
 
 def inspect(
     credential: Annotated[str, option("--credential", "STRING|@PATH", _SOURCES)],
-    psk_hex: PskHex = None,
+    psk: PskOptions,
     inspect_target: InspectTarget = False,
 ) -> object:
     """Print what a credential says, without using it."""
+    psk_source = psk.psk_source()
     if inspect_target:
-        psk_source = "unused" if psk_hex is None else "inline"
         details = {"psk_source": psk_source, "credential_stdout_on_execution": False}
         return FilesPlan(_place(credential), details=details, origins={"psk": psk_source})
     terms, now = _read(credential).terms, time.time()
@@ -195,8 +199,7 @@ def inspect(
         "psk_expires_at": terms.expires_at,
         "status": status,
     }
-    if psk_hex is not None:
-        mesh = _mesh_of(ids.parse_hex(psk_hex, "--psk-hex"))
+    if mesh := psk.mesh():
         report["trust_domain_matches"] = mesh["trust_domain"] == terms.anchor.trust_domain
     return report | {"credential_id": terms.id, "capabilities": terms.rights.grants}
 
