@@ -62,7 +62,10 @@ def require_replaceable(path: Path) -> None:
     if path.exists() and (data := _read(path).strip()):
         words = data.split()
         if len(words) > 1 or not words[0].startswith(TOKEN_PREFIX.encode()):
-            raise UsageError(f"refusing to overwrite {path}: it holds something other than a token")
+            raise UsageError(
+                f"refusing to overwrite {path}: it holds something other than a token; "
+                "choose another --out"
+            )
 
 
 def _read(path: Path) -> bytes:

@@ -152,4 +152,4 @@ def _check_header(path: Path, line: bytes) -> None:
         if header.get("format") == "netmesh-calls":
             check_version(header)
             return
-    raise UsageError(f"{path} is not a call log")
+    raise UsageError(f"{path} is not a call log; name the file that --call-log wrote")

@@ -82,7 +82,8 @@ class NodeControl:
                 line = answers.readline()
         except TimeoutError:
             raise DeadlineError(
-                f"the node on {self.directory} did not answer within {patience:g} s"
+                f"the node on {self.directory} did not answer within {patience:g} s; "
+                "see `net-mesh node status`"
             ) from None
         except ConnectionError:
             line = b""
@@ -101,7 +102,8 @@ class NodeControl:
         while self.is_running():
             if time.monotonic() >= give_up:
                 raise DeadlineError(
-                    f"the node on {self.directory} is stopping, but has not ended after {wait:g} s"
+                    f"the node on {self.directory} is stopping, but has not ended after {wait:g} s; "
+                    "raise --wait"
                 )
             time.sleep(_POLL)
         return incarnation

@@ -118,7 +118,9 @@ class Device(ManagedMesh):
         if stored and stored != self._stored:
             self._stored = stored = self.state.member()
             if stored.grant and stored.grant.issuer != self.grant.issuer:
-                raise UsageError(f"{self.state.path} has joined another mesh")
+                raise UsageError(
+                    f"{self.state.path} has joined another mesh; use another --state-dir"
+                )
             self._adopt(stored)
 
     async def _renew(self) -> None:

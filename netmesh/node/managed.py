@@ -10,7 +10,7 @@ from netmesh.authority.invitation import Grant
 from netmesh.authority.membership import Membership, Removals
 from netmesh.base import files
 from netmesh.base.address import HostPort
-from netmesh.base.errors import ConnectError, CredentialError, NetMeshError
+from netmesh.base.errors import ConnectError, CredentialError, NetMeshError, explain
 from netmesh.contracts.announcement import parse_service_name
 from netmesh.crypto.identity import Identity
 from netmesh.node.mesh import Mesh
@@ -78,7 +78,7 @@ class ManagedMesh(Mesh):
         try:
             return bind._replace(port=bind.port or self._choose_port(bind.host))
         except OSError as error:
-            raise ConnectError(f"cannot bind {bind}: {error.strerror}") from None
+            raise ConnectError(f"cannot bind {bind}: {explain(error)}") from None
 
     def _choose_port(self, host: str) -> int:
         return self.network.free_port(host, self._saved_port.port if self._saved_port else 0)

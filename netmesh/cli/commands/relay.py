@@ -77,7 +77,9 @@ def _issuers(text: str) -> list[bytes]:
             with document.blame(partial(int, number)):
                 issuers.append(ids.parse_hex(line, "an issuer"))
     if not issuers:  # An empty list must not turn into "serve anyone".
-        raise UsageError(f"{path} names no issuer")
+        raise UsageError(
+            f"{path} names no issuer; `net-mesh enrollment init --out` writes such a file"
+        )
     return issuers
 
 
