@@ -5,7 +5,7 @@ from collections.abc import Callable
 from math import inf
 
 from netmesh.base.address import HostPort
-from netmesh.base.errors import ConnectError
+from netmesh.base.errors import ConnectError, explain
 from netmesh.protocol.connection import Application, Connection
 from netmesh.protocol.endpoint import Endpoint
 from netmesh.protocol.handshake import Credentials
@@ -31,7 +31,7 @@ class Driver:
         try:
             self.router = router = Router(network, bind, self._receive)
         except OSError as error:
-            raise ConnectError(f"cannot bind {bind or 'a UDP port'}: {error.strerror}") from None
+            raise ConnectError(f"cannot bind {bind or 'a UDP port'}: {explain(error)}") from None
         self.socket = router.socket
         self.endpoint = Endpoint(credentials, self, router.send, router, accept)
         self._alarm = Alarm(self.loop, self.clock, self._expire)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from netmesh.authority.passes import Role, check_proof
 from netmesh.base.address import HostPort
 from netmesh.base.background import background
-from netmesh.base.errors import ConnectError, CredentialError
+from netmesh.base.errors import ConnectError, CredentialError, explain
 from netmesh.protocol.path import Address
 from netmesh.protocol.registry import Quotas, Ticket
 from netmesh.protocol.relay import Relay
@@ -141,5 +141,5 @@ async def serve_relay(
             server = RelayServer(network, socket, issuers, quotas)
             await cleanup.enter_async_context(server.serving())
         except OSError as error:
-            raise ConnectError(f"cannot bind {bind}: {error.strerror}") from None
+            raise ConnectError(f"cannot bind {bind}: {explain(error)}") from None
         yield server
