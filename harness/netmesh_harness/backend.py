@@ -41,6 +41,7 @@ class Effect(enum.Enum):
     DUPLICATION = "duplication"
     REORDERING = "reordering"
     BANDWIDTH = "bandwidth"
+    DELAY = "delay"
     MTU = "MTU"
     DROP_FRAGMENTS = "dropped fragments"
     COUNT = "count"
@@ -53,11 +54,11 @@ class Rule:
     effect: Effect
     pairs: frozenset[tuple[str, str]]
     amount: float = 0
-    """Percent, bits per second, or bytes of an IP packet."""
+    """Percent, bits per second, seconds, or bytes of an IP packet."""
 
     def stage(self) -> int:
         """Later stages see only what earlier ones let through."""
-        return {Effect.DUPLICATION: 1, Effect.COUNT: 2}.get(self.effect, 0)
+        return {Effect.DELAY: -1, Effect.DUPLICATION: 1, Effect.COUNT: 2}.get(self.effect, 0)
 
 
 @dataclass(frozen=True)

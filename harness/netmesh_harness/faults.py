@@ -12,6 +12,7 @@ Named = Machine | str
 """A host, or its name."""
 
 _SMALLEST_MTU, _LINK_MTU = 576, 1500
+_SHORTEST_DELAY, _LONGEST_DELAY = 0.001, 5
 
 
 class Meter:
@@ -77,6 +78,7 @@ class Faults:
         self._find = find
         self._hosts = hosts
         self._wires = wires
+        self._delays: dict[Fault, frozenset[tuple[str, str]]] = {}
 
     def partition(self, *hosts: Named, one_way: bool = False) -> Fault:
         return self._between(Effect.PARTITION, hosts, one_way)
@@ -99,6 +101,20 @@ class Faults:
         if bits_per_second < 8000:
             raise HarnessError(f"{bits_per_second} bits a second is too slow; give 8000 or more")
         return self._between(Effect.BANDWIDTH, hosts, one_way, bits_per_second)
+
+    def delay(self, seconds: float, *hosts: Named, one_way: bool = False) -> Fault:
+        """Hold each packet for this long, so a round trip grows by twice as much."""
+        if not _SHORTEST_DELAY <= seconds <= _LONGEST_DELAY:
+            raise HarnessError(
+                f"{seconds} is no delay; give seconds, {_SHORTEST_DELAY} to {_LONGEST_DELAY}"
+            )
+        pairs = self._pairs(hosts, one_way)
+        for other, delayed in self._delays.items():
+            if pairs & delayed and not other.healed:
+                raise HarnessError(f"a path has one delay; heal the fault '{other.name}' first")
+        fault = self._between(Effect.DELAY, hosts, one_way, seconds)
+        self._delays[fault] = pairs
+        return fault
 
     def mtu(self, size: int, *receivers: Named) -> Fault:
         """Narrow the last hop to these hosts, or to all."""

@@ -5,7 +5,7 @@ import time
 import psutil
 import pytest
 
-from netmesh_harness import CheckFailed, HarnessError, Host, Lab, Topology, until
+from netmesh_harness import CheckFailed, HarnessError, Host, Lab, Nat, Topology, until
 from tests.harness.probing import Probe, probed
 from tests.support.mcp import is_gone
 
@@ -79,6 +79,33 @@ def test_reordering_loses_nothing_and_bandwidth_takes_its_time(lab, a, b):
         a.send(b.address, *NUMBERS[:50], size=1000)
         assert arrivals(b, 50) == NUMBERS[:50]
         assert time.monotonic() - began > 0.9
+
+
+def test_a_delay_holds_packets_side_by_side_and_in_order_also_through_a_nat(harness):
+    lab = harness.start(probed("a", nat=Nat.RANDOM), probed("b"))
+    a, b = map(Probe, lab)
+    passed = lab.faults.count()
+    with lab.faults.delay(0.25) as delay:
+        began = time.monotonic()
+        b.send(a.introduce(b), *NUMBERS, gap=0.0005)
+        assert a.receive() == {"event": "datagram", "source": b.address, "text": "0", "size": 1}
+        assert time.monotonic() - began >= 0.5
+        assert arrivals(a, 199) == NUMBERS[1:]
+        assert time.monotonic() - began < 200 * 0.25 / 2  # Not one after another.
+        assert delay.hits == passed.hits == 201
+
+        began = time.monotonic()
+        assert a.dial(b.address) == a.host.public_ip
+        assert time.monotonic() - began >= 0.75
+        with pytest.raises(HarnessError, match="a path has one delay"):
+            lab.faults.delay(0.1, "a")
+
+    with lab.faults.delay(2, "a", one_way=True) as delay:
+        a.send(b.address, "held")
+        until(lambda: delay.hits)
+    a.send(b.address, "free")
+    assert sorted(arrivals(b, 2)) == ["free", "held"]
+    assert delay.hits == 1
 
 
 def test_a_bandwidth_limit_that_held_nothing_back_is_a_failure(lab, a, b):
@@ -182,6 +209,7 @@ def test_a_fault_that_met_nothing_is_a_failure(inject):
         (lambda lab: lab.faults.drop_fragments(), "pytest.mark.containers"),
         (lambda lab: lab.faults.mtu(9000), "576 to 1499"),
         (lambda lab: lab.faults.loss(0), "0.01 to 100"),
+        (lambda lab: lab.faults.delay(50), "seconds, 0.001 to 5"),
         (lambda lab: lab.faults.bandwidth(0), "8000 or more"),
         (lambda lab: lab.faults.partition(lab["a"], lab["a"]), "two different"),
         (lambda lab: lab.faults.partition(one_way=True), "name one host"),

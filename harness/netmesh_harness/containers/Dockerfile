@@ -10,5 +10,5 @@ RUN if [ -n "$DEBIAN_MIRROR" ]; then \
     fi \
     && apt-get update -qq \
     && DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends \
-        ethtool iproute2 nftables \
+        ethtool iproute2 nftables python3-minimal \
     && rm -rf /var/lib/apt/lists/*

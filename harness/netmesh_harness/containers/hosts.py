@@ -76,7 +76,7 @@ class ContainerHosts:
         if status:
             raise HarnessError(
                 f"cannot set up the network: {stderr.strip()}; the engine must run as root, on a "
-                "kernel with veth, nftables with NAT, and the htb queue"
+                "kernel with veth, nftables with NAT, the htb queue and TUN"
             )
         return stdout
 
@@ -135,7 +135,8 @@ def _host_options(name: str) -> dict[str, Any]:
 def _router_options(namespaces: dict[str, str]) -> dict[str, Any]:
     return {
         "cap_drop": ["ALL"],
-        "cap_add": ["NET_ADMIN", "SYS_ADMIN"],
+        "cap_add": ["NET_ADMIN", "SYS_ADMIN", "MKNOD"],
+        "device_cgroup_rules": ["c 10:200 rwm"],  # TUN, for a delay.
         # Docker's default profile forbids mounts, and a named namespace is one.
         "security_opt": ["apparmor=unconfined"],
         "mounts": [Mount(f"/run/netns/{name}", file, "bind") for name, file in namespaces.items()],

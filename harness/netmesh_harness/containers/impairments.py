@@ -4,7 +4,9 @@ A NAT hides who sent a packet. So the sender's router writes the sender's number
 the rules at the receiver's router match on it, and that router clears it again.
 """
 
+import shlex
 from dataclasses import dataclass
+from importlib.resources import files
 
 from netmesh_harness.backend import SLOW_LANE, Effect, Rule, burst
 from netmesh_harness.containers.layout import Place, nft, within
@@ -22,6 +24,10 @@ def preparation(at: Place) -> list[str]:
         nft(
             at.router,
             f"""table ip {at.name} {{
+                chain delayed {{
+                    type filter hook prerouting priority raw
+                    iifname "delay*" notrack
+                }}
                 chain sent {{
                     type filter hook prerouting priority -150
                     iifname {at.name} ip dscp set {at.number}
@@ -62,13 +68,18 @@ class Impairment:
     def _lane(self) -> str:
         return f"dev {self.receiver.name} classid 1:{self.serial:x}"
 
+    @property
+    def _line(self) -> str:
+        return f"delay{self.serial}_{self.receiver.number}"
+
     def apply(self) -> list[str]:
         hook, statement = self._statement()
         table = f"""table ip {self._table} {{
             counter hits {{}}
             chain apply {{ type filter hook {hook}; {statement}; }}
         }}"""
-        return [*self._shape(), *self._narrow(int(self.rule.amount)), nft(self._namespace, table)]
+        means = [*self._shape(), *self._lay_line(), *self._narrow(int(self.rule.amount))]
+        return [*means, nft(self._namespace, table)]
 
     def count(self) -> str:
         """Prints a word and a number. A slow lane counts only the packets that it held back."""
@@ -104,6 +115,9 @@ class Impairment:
                 return forward, f"{some} {lane}"
             case Effect.BANDWIDTH:
                 return forward, f"{pair} {lane}"
+            case Effect.DELAY:
+                divert = f"dup to ip daddr device {self._line} drop"
+                return forward, f'{pair} iifname != "delay*" {hit} {divert}'
             case Effect.COUNT:
                 return forward, f"{pair} ip length >= {amount:.0f} {hit}"
             case Effect.MTU:
@@ -118,6 +132,20 @@ class Impairment:
         size = 1 if self.rule.effect is Effect.REORDERING else burst(self._rate)
         limit = f"rate {self._rate}bit burst {size} cburst {size} quantum 1514"
         return [within(self._namespace, f"tc class add {self._lane} parent 1: htb {limit}")]
+
+    def _lay_line(self) -> list[str]:
+        """A packet comes back from the line into its router, and only then meets other rules."""
+        if self.rule.effect is not Effect.DELAY:
+            return []
+        source = files(__package__).joinpath("delay_line.py").read_text()
+        program = shlex.join(["python3", "-c", source, self._line, str(self.rule.amount)])
+        trusting = f"echo 0 | tee /proc/sys/net/ipv4/conf/{{all,{self._line}}}/rp_filter >/dev/null"
+        return [
+            "[ -e /dev/net/tun ] || { mkdir -p /dev/net && mknod /dev/net/tun c 10 200; }",
+            within(self._namespace, program),
+            within(self._namespace, f"unshare --mount-proc bash -c '{trusting}'"),
+            within(self._namespace, f"ip link set {self._line} txqueuelen 10000 up"),
+        ]
 
     def _narrow(self, mtu: int) -> list[str]:
         if self.rule.effect is not Effect.MTU:

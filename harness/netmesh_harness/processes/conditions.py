@@ -20,7 +20,7 @@ class Conditions:
     def datagram(self, pair: tuple[str, str], size: int, now: float) -> list[float]:
         """The delay of each copy that is to arrive."""
         size += _HEADERS
-        copies, delay = 1, 0.0
+        copies, delay, latency = 1, 0.0, self.latency(pair)
         for rule in self.rules:
             if pair not in rule.pairs:
                 continue
@@ -43,7 +43,15 @@ class Conditions:
             self.hits[rule] += 1
             if not copies or delay > _LONGEST_QUEUE:
                 return []
-        return [delay] * copies
+        return [latency + delay] * copies
+
+    def latency(self, pair: tuple[str, str]) -> float:
+        """How long one packet is under way. Unlike a wait in a queue, this holds no other back."""
+        for rule in self.rules:
+            if rule.effect is Effect.DELAY and pair in rule.pairs:
+                self.hits[rule] += 1
+                return rule.amount
+        return 0
 
     def segment(self, pair: tuple[str, str], size: int, now: float) -> float | None:
         """The delay of a piece of a TCP stream, or None while it cannot pass."""

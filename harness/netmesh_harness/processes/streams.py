@@ -11,6 +11,8 @@ from netmesh_harness.topology import Topology
 
 _SEGMENT = 1460
 _RETRANSMISSION = 0.05
+_WINDOW = 1024
+"""Segments that may be under way at once, across a delay."""
 
 
 class StreamForwarder:
@@ -55,8 +57,9 @@ class StreamForwarder:
     async def _splice(
         self, client: socket.socket, ip: str, sender: str, host: str, port: int
     ) -> None:
-        await self._cross((sender, host), 0)
-        await self._cross((host, sender), 0)
+        for pair in ((sender, host), (host, sender)):
+            await self._cross(pair, 0)
+            await asyncio.sleep(self._conditions.latency(pair))
         with socket.socket() as server, contextlib.suppress(OSError):
             server.setblocking(False)
             server.bind((ip, 0))
@@ -72,13 +75,35 @@ class StreamForwarder:
     ) -> None:
         loop = asyncio.get_running_loop()
         sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        with contextlib.suppress(OSError):
-            while data := await loop.sock_recv(source, _SEGMENT):
-                await self._cross(pair, len(data))
-                await loop.sock_sendall(sink, data)
-        await self._cross(pair, 0)
+        under_way: asyncio.Queue[tuple[float, bytes]] = asyncio.Queue(_WINDOW)
+        async with asyncio.TaskGroup() as group:
+            taking = group.create_task(self._take(source, pair, under_way))
+            with contextlib.suppress(OSError):
+                while True:
+                    due, data = await under_way.get()
+                    await asyncio.sleep(due - loop.time())
+                    if not data:
+                        break
+                    await loop.sock_sendall(sink, data)
+            taking.cancel()
         with contextlib.suppress(OSError):
             sink.shutdown(socket.SHUT_WR)
+
+    async def _take(
+        self,
+        source: socket.socket,
+        pair: tuple[str, str],
+        under_way: asyncio.Queue[tuple[float, bytes]],
+    ) -> None:
+        """Queue each segment with the time of its arrival. An empty one is the end."""
+        loop, data = asyncio.get_running_loop(), None
+        while data != b"":
+            try:
+                data = await loop.sock_recv(source, _SEGMENT)
+            except OSError:
+                data = b""
+            await self._cross(pair, len(data))
+            await under_way.put((loop.time() + self._conditions.latency(pair), data))
 
     async def _cross(self, pair: tuple[str, str], size: int) -> None:
         loop = asyncio.get_running_loop()
