@@ -16,6 +16,7 @@ from prometheus_client.registry import Collector
 from netmesh.base.address import HostPort
 from netmesh.base.limits import KIB
 from netmesh.base.listener import listen_tcp
+from netmesh.node.metrics import gauge
 
 _MAX_REQUEST = 16 * KIB
 _MAX_CLIENTS = 64
@@ -35,7 +36,8 @@ class Monitor(Collector):
         ProcessCollector(registry=self._registry)
 
     def collect(self) -> Iterable[Metric]:
-        return self._metrics()
+        yield from self._metrics()
+        yield gauge("tasks", "Tasks on the event loop.", len(asyncio.all_tasks()))
 
     @contextlib.asynccontextmanager
     async def serving(self, address: HostPort) -> AsyncIterator[HostPort]:

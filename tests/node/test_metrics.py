@@ -6,6 +6,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from netmesh import Access, ConnectError, Mesh, RpcError
+from netmesh.base.background import background
 from netmesh.rpc.meters import MAX_SERVICES, OTHER
 
 PSK = secrets.token_bytes(32)
@@ -89,6 +90,12 @@ async def test_queues_show_work_in_progress_and_totals_outlive_connections(nodes
     after = await scrape(caller)
     assert after["sessions", "direct"] == 0
     assert after["sent_bytes_total",] > 100_000
+
+
+async def test_tasks_are_counted(nodes):
+    before = (await scrape(nodes[0]))["tasks",]
+    async with background(*(asyncio.Event().wait() for _ in range(50))):
+        assert (await scrape(nodes[0]))["tasks",] >= before + 45
 
 
 async def test_a_peer_cannot_invent_a_label(nodes):
