@@ -15,6 +15,7 @@ from netmesh.base.cap_id import CapId, ToolKey
 from netmesh.base.changes import Changes, wait_for_event
 from netmesh.base.errors import ConnectError, NetMeshError, SdkError, UsageError
 from netmesh.base.limits import RECONNECT_TIMEOUT
+from netmesh.base.tasks import stop_tasks
 from netmesh.rpc.errors import RpcError
 from netmesh.rpc.peer import Peer
 from netmesh.services import names
@@ -173,15 +174,19 @@ class CatalogView:
         await self._wait(ask, self._feeds)
 
     async def follow(self) -> None:
+        """Returns once this node is out of the mesh. Questions then raise the reason."""
         async with self._group:
-            for feed in self._direct:
-                self._group.create_task(feed.run())
+            feeds = [self._group.create_task(feed.run()) for feed in self._direct]
             try:
                 while True:
                     await self._discovery.settle()
                     changed = self._discovery.listing.changes.next
                     self._take_listing()
                     await changed.wait()
+            except NetMeshError:
+                self.resolved.clear()
+                self._changes.notify()
+                await stop_tasks(feeds)
             finally:
                 self._fetcher.close()
 
@@ -248,6 +253,7 @@ class CatalogView:
         give_up = self._clock() + PATIENCE
         had_listing = None
         while True:
+            self._discovery.require_membership()
             if had_listing != (has_listing := self._listing_asked_at is None):
                 had_listing = has_listing
                 ask()
@@ -336,5 +342,10 @@ async def watch_catalogs(
 ) -> AsyncIterator[CatalogView]:
     """`target` is a node to follow whether or not the directory lists it."""
     view = CatalogView(discovery, target)
-    async with background(view.follow()):
+
+    async def follow() -> None:
+        await view.follow()
+        discovery.require_membership()
+
+    async with background(follow()):
         yield view

@@ -73,6 +73,9 @@ class Discovery:
             if listing.entries and not self._attachment.is_attached:
                 break
             await listing.changes.next.wait()
+        self.require_membership()
+
+    def require_membership(self) -> None:
         if self._ended:
             raise self._ended.with_traceback(None)
 
@@ -85,8 +88,7 @@ class Discovery:
             if (providers := self.providers) != shown:
                 yield (shown := providers)
             await changed.wait()
-            if self._ended:
-                raise self._ended.with_traceback(None)
+            self.require_membership()
 
     async def resolve(self, name: str) -> list[Provider]:
         """The endpoints that a name means, or an error that says why there are none."""
@@ -106,6 +108,7 @@ class Discovery:
 
     def require_directory(self) -> None:
         """Raise if a provider's absence may only mean that the directory cannot be asked."""
+        self.require_membership()
         if not self.listing.is_current:
             reason = self.listing.failure or "it has not answered"
             message = f"the directory at {self.directory.contact.address} is unreachable: {reason}"

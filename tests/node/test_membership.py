@@ -305,3 +305,21 @@ async def test_a_full_disk_does_not_stop_a_removal_or_a_renewal(site, monkeypatc
     assert thief.identity.entity_id in site.provider.admission.removals.members
     assert await peer.call("sleep", b"1000") == b"1000"
     assert "could not be saved: [Errno 28] No space left" in caplog.text
+
+
+@managed
+async def test_a_removed_device_is_told_so_by_every_call_to_a_tool(site):
+    async def double(number: int) -> int:
+        return 2 * number
+
+    operator = await site.operator()
+    provider, thief = await site.device("provider"), await site.device("thief")
+    provider.serve_tool(double, access=Access.PUBLIC, server="sums")
+    assert await thief.call("sums/double", {"number": 2}) == 4
+
+    await operator.remove("thief")
+    with pytest.raises(NotAMember):
+        await asyncio.wait_for(thief.until_ended(), 3)
+    for name in ("sums/double", "double", "other/tool"):
+        with pytest.raises(NotAMember, match="the operator has removed this device"):
+            await thief.call(name, {"number": 2})
