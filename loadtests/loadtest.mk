@@ -6,3 +6,5 @@ loadtest: $(READY)
 
 loadtest-ceiling: $(READY)
 	$(BIN)/python -m loadtests.ceiling
+
+include loadtests/soak/soak.mk
