@@ -10,6 +10,7 @@ from typing import Annotated, Any
 
 import typer
 from typer._click import Command, Context, HelpFormatter, Parameter
+from typer._click.exceptions import NoSuchOption
 from typer.core import TyperArgument, TyperCommand, TyperGroup, TyperOption
 
 from netmesh.cli import binding
@@ -20,6 +21,7 @@ from netmesh.cli.output import Output
 from netmesh.cli.plan import Plan
 
 PROGRAM = "net-mesh"
+_NAMING_A_DIRECTORY = ("--state-dir", "--joined")
 COMPLETE_VARIABLE = "_NET_MESH_COMPLETE"
 
 # The help flag is our own, because parsing typer's would import pydantic on every run.
@@ -55,8 +57,12 @@ class Group(TyperGroup):
         self, ctx: Context, args: list[str]
     ) -> tuple[str | None, Command | None, list[str]]:
         names = self.list_commands(ctx)
+        if args[0] == "help" and self._prefix and not ctx.resilient_parsing:
+            Output().write(context_of([*self._prefix.split(), *args[1:]]).get_help())
+            raise typer.Exit
         if args[0] not in names and not ctx.resilient_parsing:
-            choices = get_close_matches(args[0], names) or names
+            ending = [each for each in COMMANDS if each.endswith(f" {args[0]}")]
+            choices = get_close_matches(args[0], names) or ending or names
             ctx.fail(f"no such command {args[0]!r}; try: {', '.join(choices)}")
         return super().resolve_command(ctx, args)
 
@@ -90,7 +96,14 @@ class Leaf(TyperCommand):
     def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
         if ctx.resilient_parsing:
             return super().parse_args(ctx, args)
-        if extra := super().parse_args(ctx, list(self._spread(ctx, args))):
+        try:
+            extra = super().parse_args(ctx, list(self._spread(ctx, args)))
+        except NoSuchOption as error:
+            if error.option_name in _NAMING_A_DIRECTORY:
+                flags = (name for each in self.params for name in each.opts)
+                error.possibilities = [name for name in flags if name in _NAMING_A_DIRECTORY]
+            raise
+        if extra:
             # A stray argument is often a secret that lost its flag or its quotes.
             ctx.fail(f"{len(extra)} more argument(s) than this command takes")
         return []

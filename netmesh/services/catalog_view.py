@@ -333,7 +333,9 @@ class CatalogView:
         problems = [f.problem for f in feeds if owner is None or f.offers(wanted.provider.lower())]
         if problems and problems[0] and all(problems):
             raise problems[0].with_traceback(None)
-        raise UnknownCapability("its provider offers no such tool to this identity")
+        raise UnknownCapability(
+            "its provider offers no such tool to this identity; search for those that it does"
+        )
 
 
 @contextlib.asynccontextmanager

@@ -13,6 +13,10 @@ from netmesh.cli import failures, logs
 from tests.support.cli import PSK
 
 
+def test_a_group_has_a_help_command(cli):
+    assert cli.run("mcp", "help", "pin", "list") == cli.run("mcp", "pin", "list", "--help")
+
+
 def test_version(cli):
     number = version("netmesh")
     assert cli.run("-V") == (0, f"net-mesh {number}\n", "")
@@ -45,6 +49,9 @@ def test_the_last_flag_wins_and_flags_beat_the_environment(cli):
         ("", "a command is needed"),
         ("mcp", "a command is needed: serve, config"),
         ("identty", "try: identity"),
+        ("status", "try: node status"),
+        ("cap search --state-dir here", "--joined"),
+        ("member ls --joined here", "--state-dir"),
         ("identity generate --froce", "--force"),
         ("identity generate --out --force", "--out needs a value"),
         ("identity show", "PATH"),
