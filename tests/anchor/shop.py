@@ -43,3 +43,10 @@ async def count(to: int, large_every: int = 0) -> AsyncIterator[str]:
     for number in range(to):
         running["counted"] = number
         yield str(number).ljust(200_000 if large_every and number % large_every == 0 else 0)
+
+
+@tool
+async def pieces(sizes: list[int]) -> AsyncIterator[str]:
+    """Yield texts of these sizes."""
+    for size in sizes:
+        yield "x" * size

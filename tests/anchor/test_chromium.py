@@ -17,7 +17,7 @@ from netmesh_harness import until
 from tests.cli.nodes import LOOPBACK, Nodes, await_ready
 from tests.support import typegen
 from tests.support.chromium import chromium, open_page
-from tests.support.cli import Cli
+from tests.support.forked import ForkedCli, fork_server
 from tests.support.mcp import SERVER
 
 pytestmark = pytest.mark.browser
@@ -26,6 +26,18 @@ EVERYTHING = ("tools/*", "shop/*", "publish:chat", "subscribe:chat")
 CONNECT = """async ([credential, options]) => {
   globalThis.mesh = await connect(credential, options);
   await until(mesh, ({ carrier }) => carrier === (options.carrier ?? "webrtc"));
+}"""
+_ALTER_A_MIDDLE_FRAME = """() => {
+  const decrypt = crypto.subtle.decrypt.bind(crypto.subtle);
+  let large = 0, release;
+  const lastCame = new Promise((resolve) => (release = resolve));
+  crypto.subtle.decrypt = async (how, key, frame) => {
+    const place = frame.byteLength > 100_000 ? ++large : 0;
+    if (place === 2) await lastCame, (new Uint8Array(frame)[0] ^= 1);
+    const piece = await decrypt(how, key, frame);
+    if (place === 3) release();
+    return piece;
+  };
 }"""
 
 
@@ -41,7 +53,8 @@ def stage(tmp_path_factory):
     (pages := home / "pages").mkdir()
     handler = functools.partial(Quiet, directory=pages)
     with (
-        Nodes(Cli(home)) as nodes,
+        fork_server("netmesh.node.managed") as forks,
+        Nodes(ForkedCli(home, forks)) as nodes,
         http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as site,
         chromium() as browser,
     ):
@@ -57,9 +70,12 @@ def stage(tmp_path_factory):
         start_anchor(stage)
         stage.id = stage.anchor.ready["entity_id"]
         admit = ("--joined", "shop", *LOOPBACK, "--allow-anchor", stage.id)
+        tools = {"command": SERVER[0], "args": [*SERVER[1:], "--record", "record"]}
+        tools["allow"] = ["members", f"anchor:{stage.id}"]
+        nodes.cli.write("services.json", json.dumps({"mcpServers": {"tools": tools}}))
         providers = [
             nodes.start("serve", Path(__file__).with_name("shop.py"), *admit),
-            nodes.start("wrap", "tools", *admit, "--", *SERVER, "--record", "record"),
+            nodes.launch("shop", "--services", "services.json"),
         ]
         nodes.json("op", "channel serve chat --token-root", "11" * 32, "--allow-anchor", stage.id)
         assert all(each.next() for each in providers), [each.stderr for each in providers]
@@ -120,6 +136,12 @@ def test_a_page_finds_and_calls_tools_on_each_carrier(stage, page, options):
       const [large, ...sums] = await Promise.all([mesh.call("tools/mirror", { text }), ...many]);
       return large.text === text && sums.every((sum, a) => sum === a);
     }""")
+
+
+def test_a_services_file_admits_members_and_an_anchors_browsers_together(stage, connected):
+    call = ("call", "tools/mirror", "--args", '{"from": "member"}', "--joined", "op", *LOOPBACK)
+    assert stage.nodes.cli.json(*call)["structuredContent"] == {"from": "member"}
+    assert connected.evaluate("mesh.call('tools/mirror', {from: 'page'})") == {"from": "page"}
 
 
 def test_a_stream_keeps_its_order_across_carriers_and_stops_with_its_loop(stage, connected):
@@ -192,6 +214,19 @@ def test_an_answer_that_the_anchors_key_did_not_make_is_refused(stage, page, fie
 
     page.route("**/rtc/offer", alter)
     assert page.evaluate("(c) => failure(connect(c))", mint(stage)) == ["wrong_anchor", False]
+
+
+def test_nothing_after_an_altered_frame_is_believed(stage, page):
+    """A stream's second item takes three frames. Without the middle one it is still JSON."""
+    page.evaluate(_ALTER_A_MIDDLE_FRAME)
+    page.evaluate(CONNECT, [mint(stage), {"carrier": "websocket", "reconnect": False}])
+    assert page.evaluate("""async () => {
+      const items = mesh.stream("pieces", { sizes: [1, 1_200_000] });
+      await items.next();
+      await until(mesh, ({ state }) => state === "closed");
+      await new Promise((resolve) => setTimeout(resolve));
+      return failure(items.next());
+    }""") == ["unreachable", True]
 
 
 @pytest.mark.parametrize("carrier", ["webrtc", "websocket"])

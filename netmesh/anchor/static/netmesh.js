@@ -359,6 +359,7 @@ class Link {
   }
 
   #receive(lines, piece) {
+    if (this.failure) return; // What follows a refused frame would be spliced to what came before.
     this.#silence = 0;
     for (const reply of lines.read(piece)) {
       if (reply.closed) return this.end(errorOf(reply.closed));
