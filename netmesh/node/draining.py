@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from netmesh.node.mesh import Mesh
 from netmesh.services import known_facts, removals
+from netmesh.services.vitals import handlers_at_work
 
 _STEP = 0.01
 
@@ -26,4 +27,4 @@ async def drain(mesh: Mesh, deadline: Callable[[], float]) -> int:
 
 
 def calls_running(mesh: Mesh) -> int:
-    return sum(link.handlers.calls_running for link in mesh.switchboard.members)
+    return sum(each.calls_running for each in handlers_at_work(mesh.switchboard))

@@ -14,6 +14,7 @@ import msgspec
 from netmesh.base.limits import KIB
 from netmesh.rpc.access import Access
 from netmesh.rpc.errors import RpcError
+from netmesh.rpc.handlers import Handlers
 from netmesh.rpc.link import Link
 from netmesh.rpc.switchboard import Switchboard
 
@@ -48,7 +49,7 @@ class VitalsService:
         switchboard.gate.serve(SERVICE, self._answer, access=Access.PUBLIC)
 
     def measure(self) -> Vitals:
-        handlers = [link.handlers for link in self._switchboard.members]
+        handlers = handlers_at_work(self._switchboard)
         asking = any(asyncio.current_task() in each.running.values() for each in handlers)
         return Vitals(
             self.maintenance(),
@@ -71,6 +72,12 @@ async def ask_vitals(link: Link, patience: float) -> Vitals | None:
         reply = await link.calls.call(SERVICE, b"", patience)[1]
         return msgspec.msgpack.decode(reply, type=Vitals)
     return None
+
+
+def handlers_at_work(switchboard: Switchboard) -> list[Handlers]:
+    """Those that answer members and browsers, and not strangers at the door."""
+    links = switchboard.links.values()
+    return [link.handlers for link in links if link.is_member or link.caller.guest]
 
 
 def _memory() -> tuple[int | None, int | None]:

@@ -1,10 +1,13 @@
 """Guests at the gate: an anchor's word admits them only where that anchor is named."""
 
+import asyncio
+
 import pytest
 
 from netmesh import Access, RpcError, current_caller
 from netmesh.authority.bearer import Proof
 from netmesh.authority.guest import Guest
+from netmesh.node.draining import calls_running, drain
 from netmesh.rpc.peer import Peer
 from netmesh.wire.status import DENIALS
 from tests.support.managed import managed
@@ -98,3 +101,38 @@ async def test_the_directory_shows_an_anchor_what_is_for_its_guests(site):
     other = await site.device("other")
     assert (await anchor.find("for-browsers")).contact.node_id == provider.identity.node_id
     assert await anext(other.providers()) == []
+
+
+async def slow_call(site):
+    """A guest's call that has begun, and takes five seconds."""
+    provider, anchor, _, policies = await cast(site)
+    begun = asyncio.Event()
+
+    async def slow(_):
+        begun.set()
+        await asyncio.sleep(5)
+        return b"done"
+
+    provider.serve("slow", slow, access=policies["named"])
+    call = asyncio.ensure_future(as_guest(anchor, provider).call("slow"))
+    await begun.wait()
+    return provider, call
+
+
+@managed
+async def test_a_provider_that_stops_waits_for_a_guests_call(site):
+    provider, call = await slow_call(site)
+    began = asyncio.get_running_loop().time()
+    assert calls_running(provider) == 1
+    assert await drain(provider, lambda: began + 60) == 0
+    await provider.__aexit__()
+    assert await call == b"done"
+
+
+@managed
+async def test_removing_an_anchor_ends_its_guests_calls(site):
+    provider, call = await slow_call(site)
+    await site.op.remove("anchor")
+    with pytest.raises(RpcError):
+        await call
+    assert calls_running(provider) == 0
