@@ -157,6 +157,7 @@ class Conversation:
         def forget(_: object) -> None:
             del self._open[request.id]
             self._held -= size
+            exchange.task = None  # Its traceback holds the exchange, and the request with it.
 
         task = start_task(self._answer(request, exchange), self._loop)
         if not task.done():

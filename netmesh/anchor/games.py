@@ -70,9 +70,8 @@ class OpenIssuer:
         self._rates = {name: Rate(each.per_minute, "credentials") for name, each in games.items()}
         self._in_all = Rate(_ALL_PER_MINUTE, "credentials")
 
-    def is_for_any_origin(self, rights: BrowserRights) -> bool:
-        """Whether any page could have had these rights for the asking."""
-        return any(each.any_origin and each.rights == rights for each in self.games.values())
+    def is_for_any_origin(self, name: str) -> bool:
+        return name in self.games and self.games[name].any_origin
 
     def issue(self, name: str, now: float, wall_clock: float) -> BrowserCredential:
         if (game := self.games.get(name)) is None:
@@ -87,4 +86,5 @@ class OpenIssuer:
             wall_clock,
             time_to_redeem=TIME_TO_REDEEM,
             life=LIFE,
+            game=name,
         )

@@ -4,6 +4,7 @@ The catalogue is fetched as a guest, so it shows only what providers open to thi
 No call leaves on a connection that has the anchor's own rights.
 """
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import replace
@@ -50,6 +51,8 @@ class Gateway:
         self.mesh, self.view, self._bindings = mesh, view, bindings
         self.callbacks = Callbacks(mesh.gate)
         self._checks: BoundedDict[ToolKey, ArgumentCheck] = BoundedDict(_CHECKS_KEPT)
+        self._owners: dict[str, bytes | None] = {}
+        """For one turn of the loop: each look reads a file, and a search asks about every tool."""
 
     @property
     def is_incomplete(self) -> bool:
@@ -63,9 +66,13 @@ class Gateway:
 
     def owns_its_name(self, key: ToolKey) -> bool:
         """Any member can announce any server's name. The first that it is used for keeps it."""
-        if self._bindings.get(key.server) is None:
-            self.view.peek(key.path)
-        return self._bindings.get(key.server) == key.entity_id
+        if key.server not in self._owners:
+            if not self._owners:
+                asyncio.get_running_loop().call_soon(self._owners.clear)
+            if self._bindings.get(key.server) is None:
+                self.view.peek(key.path)
+            self._owners[key.server] = self._bindings.get(key.server)
+        return self._owners[key.server] == key.entity_id
 
     def check_arguments(self, capability: Capability, arguments: Fields) -> None:
         check, schema = self._checks.get(capability.key), capability.tool.input_schema

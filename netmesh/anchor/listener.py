@@ -26,12 +26,20 @@ class _Server(web.Server):
             lingering_time=1,
             auto_decompress=False,
         )
-        self._most = most
+        self._site, self._most = site, most
+        self._oldest_first: dict[object, asyncio.Transport] = {}
 
     def connection_made(self, handler: Any, transport: asyncio.Transport) -> None:
+        """Past the bound the oldest that carries no session goes, so idlers keep nobody out."""
         super().connection_made(handler, transport)
-        if len(self.connections) > self._most:
-            transport.abort()
+        self._oldest_first[handler] = transport
+        if len(self._oldest_first) > self._most:
+            spare = next(each for each in self._oldest_first if each not in self._site.carrying)
+            self._oldest_first.pop(spare).abort()
+
+    def connection_lost(self, handler: Any, exc: BaseException | None = None) -> None:
+        super().connection_lost(handler, exc)
+        self._oldest_first.pop(handler, None)
 
 
 @contextlib.asynccontextmanager

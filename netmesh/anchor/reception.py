@@ -22,6 +22,7 @@ from netmesh.anchor.limits import MAX_TABS, Limits, Rate
 from netmesh.anchor.refusals import Refusal
 from netmesh.anchor.sdp import Offer, candidate
 from netmesh.anchor.session import Session
+from netmesh.anchor.sweeper import Sweeper
 from netmesh.anchor.visitor import Visitor
 from netmesh.authority.browser import AnchorCard, BrowserCredential, CredentialRefused, Terms
 from netmesh.base.address import HostPort
@@ -44,7 +45,7 @@ class Reception:
         limits: Limits,
     ) -> None:
         self.sessions: dict[str, Session] = {}
-        self.tally = Tally()
+        self.tally, self.sweeper = Tally(), Sweeper()
         self.ice_outcomes: Counter[str] = Counter()
         self.by_credential = Rate(limits.offers_per_credential_per_minute, "offers")
         self._gateway, self._ice, self._ledger = gateway, ice, ledger
@@ -63,7 +64,7 @@ class Reception:
         return credential.terms
 
     async def admit(
-        self, hello: Hello, terms: Terms, addresses: Sequence[HostPort]
+        self, hello: Hello, terms: Terms, source: str, addresses: Sequence[HostPort]
     ) -> dict[str, object]:
         """The answer to an offer."""
         with _refusing("malformed"):
@@ -71,7 +72,7 @@ class Reception:
             agreement = Agreement(self._identity, hello.challenge)
         await self._ask_ledger(self._ledger.check, terms, hello.key)
         self.by_credential.take(terms.id, self._network.clock())
-        session = self._reserve(terms, hello.key)  # From here on, `review` sees it.
+        session = self._reserve(terms, hello.key, source)  # From here on, `review` sees it.
         try:
             await self._ask_ledger(self._ledger.redeem, terms, hello.key)
             if session.is_over:
@@ -116,18 +117,26 @@ class Reception:
             log.error("refusing a browser: %s", error)
             raise Refusal("unavailable", "the anchor cannot use its ledger") from None
 
-    def _reserve(self, terms: Terms, key: bytes) -> Session:
-        if len(self.sessions) >= self._limits.max_peers:
-            raise Refusal("full", "the anchor has as many browsers as it takes; try again later")
-        if sum(each.terms.id == terms.id for each in self.sessions.values()) >= MAX_TABS:
+    def _reserve(self, terms: Terms, key: bytes, source: str) -> Session:
+        live = [each for each in self.sessions.values() if not each.is_over]
+        if sum(each.terms.id == terms.id for each in live) >= MAX_TABS:
             raise Refusal("too_many_tabs", f"the credential is in use in {MAX_TABS} tabs")
-        session = Session(terms, key, Visitor(self._gateway, key, terms.rights), self.tally)
+        if len(live) >= self._limits.max_peers:
+            full = Refusal("full", "the anchor has as many browsers as it takes; try again later")
+            if (displaced := _giving_way(live, terms, source)) is None:
+                raise full
+            displaced.end(full)
+        session = Session(terms, key, source, Visitor(self._gateway, key, terms.rights), self.tally)
         self.sessions[session.dialog] = session
         task = asyncio.create_task(session.run(terms.expires_at - self._network.wall_clock()))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
-        task.add_done_callback(lambda _: self.sessions.pop(session.dialog))
+        task.add_done_callback(lambda _: self._forget(session))
         return session
+
+    def _forget(self, session: Session) -> None:
+        del self.sessions[session.dialog]
+        self.sweeper.note_departure(len(self.sessions))
 
     def _answer(self, session: Session, offer: Offer, addresses: Sequence[HostPort]) -> str:
         if self._certificate.expires - datetime.now(UTC) < timedelta(days=1):
@@ -138,6 +147,18 @@ class Reception:
         session.carry_rtc(channel, self.ice_outcomes, partial(self._ice.release, path))
         prints = {each.algorithm: each.value for each in certificate.getFingerprints()}
         return offer.answer(path.fragment, path.password, prints["sha-256"], addresses)
+
+
+def _giving_way(live: Sequence[Session], terms: Terms, source: str) -> Session | None:
+    """Anyone can be a game's player, so players must not keep others out.
+
+    The newest player at the address with the most gives way to a minted credential, and to a player
+    whose address would still have no more.
+    """
+    players = [each for each in live if each.terms.game]
+    held = Counter(each.source for each in players)
+    newest = max(reversed(players), key=lambda each: held[each.source], default=None)
+    return newest if newest and (not terms.game or held[newest.source] > held[source] + 1) else None
 
 
 @contextlib.contextmanager

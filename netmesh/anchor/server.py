@@ -21,8 +21,9 @@ from netmesh.anchor.tls import serving_tls
 from netmesh.anchor.web import Site
 from netmesh.authority.browser import AnchorCard
 from netmesh.base.address import HostPort
+from netmesh.base.background import background
 from netmesh.base.errors import ConnectError, explain
-from netmesh.base.listener import tcp_socket
+from netmesh.base.listener import bind_tcp
 from netmesh.crypto.identity import Identity
 from netmesh.node.mesh import Mesh
 from netmesh.node.metrics import counter, gauge
@@ -125,10 +126,8 @@ async def open_anchor(
     """Serve browsers with credentials from `issuers`. `signer` issues those of the games."""
     network = mesh.network
     async with AsyncExitStack() as stack:
-        try:
-            listener = stack.enter_context(tcp_socket(settings.listen))
-        except OSError as error:
-            raise ConnectError(f"cannot listen on {settings.listen}: {explain(error)}") from None
+        listener, listening_on = bind_tcp(settings.listen, "--listen")
+        stack.enter_context(listener)
         ice = IcePort(network, settings.rtc_host or network.any_host, settings.rtc_ports)
         stack.callback(ice.socket.close)
         public = await _resolved(network, settings.rtc_public, ice.socket.local.port)
@@ -138,7 +137,7 @@ async def open_anchor(
             ledger,
             issuers,
             signer,
-            HostPort(*listener.getsockname()[:2]),
+            listening_on,
             ice,
             public,
             _open_stun(network, settings, stack),
@@ -147,6 +146,7 @@ async def open_anchor(
         most = settings.limits.max_peers + _SPARE_CONNECTIONS
         await stack.enter_async_context(serve_http(anchor.site, listener, tls, most))
         stack.push_async_callback(anchor.reception.close)
+        await stack.enter_async_context(background(anchor.reception.sweeper.run()))
         await stack.enter_async_context(serve_status(mesh, anchor.contact, anchor.counters))
         mesh.metric_sources.append(anchor.metrics)
         yield anchor

@@ -26,9 +26,11 @@ _TIME_TO_PART = 1.0
 class Session:
     keys: Keys
 
-    def __init__(self, terms: Terms, key: bytes, visitor: Visitor, tally: Tally) -> None:
+    def __init__(
+        self, terms: Terms, key: bytes, source: str, visitor: Visitor, tally: Tally
+    ) -> None:
         self.dialog = secrets.token_hex(16)
-        self.terms, self.key = terms, key
+        self.terms, self.key, self.source = terms, key, source
         self.conversation = Conversation(Operations(visitor), tally, self.end)
         self.carriers: list[Carrier] = []
         """Those that have opened."""

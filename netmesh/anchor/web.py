@@ -70,6 +70,8 @@ class Site:
     ) -> None:
         """`addresses` gives those to advertise to a page that reached us at some local host."""
         self.refusals: Counter[str] = Counter()
+        self.carrying: set[object] = set()
+        """The connections that are a session's WebSocket."""
         self._reception, self._network, self._origins = reception, network, origins
         self._offers, self._addresses, self._contact = offers, addresses, contact
         self._issuer = issuer
@@ -116,9 +118,9 @@ class Site:
         self._offers.take(source, self._network.clock())
         hello = await _read(request, Hello)
         terms = self._reception.terms_of(hello)
-        is_open = self._issuer is not None and self._issuer.is_for_any_origin(terms.rights)
+        is_open = self._issuer is not None and self._issuer.is_for_any_origin(terms.game)
         self._require_origin(request, unless=is_open)
-        return _json(await self._reception.admit(hello, terms, self._addresses(local)))
+        return _json(await self._reception.admit(hello, terms, source, self._addresses(local)))
 
     async def _credential(self, request: web.BaseRequest) -> web.Response:
         issuer, now, (_, source) = self._issuer, self._network.clock(), _ends(request)
@@ -126,7 +128,7 @@ class Site:
         self._require_origin(request, unless=self._has_open_games)
         issuer.by_address.take(source, now)
         name = (await _read(request, _GameRequest)).game
-        self._require_origin(request, unless=name in issuer.games and issuer.games[name].any_origin)
+        self._require_origin(request, unless=issuer.is_for_any_origin(name))
         credential = issuer.issue(name, now, self._network.wall_clock())
         return _json({"credential": credential.text, "game": name})
 
@@ -141,6 +143,7 @@ class Site:
         if not socket.can_prepare(request).ok:
             raise Refusal("malformed", "this route takes a WebSocket")
         session.has_had_socket = True
+        self.carrying.add(request.protocol)
         try:
             await socket.prepare(request)
             await session.carry_socket(
@@ -151,6 +154,8 @@ class Site:
         except (ConnectionError, TimeoutError):
             if request.transport:
                 request.transport.abort()
+        finally:
+            self.carrying.discard(request.protocol)
         return socket
 
     @property

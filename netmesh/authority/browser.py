@@ -47,7 +47,7 @@ class AnchorCard(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     key: _Hex32
     """Its X25519 key, `Identity.noise_key`."""
     root: _Hex32
-    """The mesh's root, for people to compare. Nothing is decided by it."""
+    """The mesh's root, for people to compare. `key` and `trust_domain` are what is checked."""
     trust_domain: _Hex16
 
 
@@ -76,7 +76,7 @@ class BrowserRights(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
         return _covers(self.publish, channel)
 
 
-class Terms(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Terms(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
     """Unknown fields are refused, since a field that a reader skipped might be a restriction."""
 
     id: _Hex16
@@ -86,6 +86,8 @@ class Terms(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     expires_at: _Time
     """When the browser that redeemed it loses it."""
     rights: BrowserRights
+    game: str = ""
+    """Set if it was issued to whoever asked."""
 
 
 class BrowserCredential(NamedTuple):
@@ -104,6 +106,7 @@ class BrowserCredential(NamedTuple):
         *,
         time_to_redeem: int = TIME_TO_REDEEM,
         life: int = LIFE,
+        game: str = "",
     ) -> Self:
         if not (0 < time_to_redeem <= LONGEST_LIFE and 0 < life <= LONGEST_LIFE):
             raise UsageError(f"a credential's lifetimes are from 1 to {LONGEST_LIFE} seconds")
@@ -114,6 +117,7 @@ class BrowserCredential(NamedTuple):
             int(now) + time_to_redeem,
             int(now) + life,
             rights,
+            game,
         )
         body = msgspec.json.encode(terms)
         minted = cls(terms, body + issuer.sign(_DOMAIN + body))

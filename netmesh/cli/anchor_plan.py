@@ -230,6 +230,10 @@ def _settings(
     if is_plain:
         host = (parts.hostname or "").replace("localhost", "127.0.0.1")
         listen = HostPort(host, 80 if parts.port is None else parts.port)
+    if sockets.listen is not None:
+        listen = parse_bind(sockets.listen, "--listen")
+    if mesh_bind and mesh_bind.is_wildcard and ":" in listen.host:
+        mesh_bind = None  # A page that arrives by IPv6 is given an IPv6 candidate.
     rtc = (sockets.rtc_bind and parse_bind(sockets.rtc_bind, "--rtc-bind")) or None
     stun, stun_public = sockets.rtc_stun_bind, sockets.rtc_stun_public_addr
     if stun_public and not stun:
@@ -237,7 +241,7 @@ def _settings(
     games = dict(map(parse_game, door.game or ()))
     return Settings(
         url=url,
-        listen=listen if sockets.listen is None else parse_bind(sockets.listen, "--listen"),
+        listen=listen,
         rtc_host=rtc.host if rtc else mesh_bind.host if mesh_bind else None,
         rtc_ports=_ports(sockets.rtc_ports, rtc.port if rtc else 0),
         rtc_public=tuple(_public(e, "--rtc-public-addr") for e in sockets.rtc_public_addr or ()),

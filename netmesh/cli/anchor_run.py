@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import gc
+import logging
 import tempfile
 from contextlib import AsyncExitStack, ExitStack
 from dataclasses import replace
@@ -22,11 +24,16 @@ from netmesh.node.control import Busy, NodeControl
 from netmesh.node.control_server import Operation, serve_control
 from netmesh.store.anchor_dir import AnchorDir, SavedCard
 from netmesh.store.browser_ledger import BrowserLedger
-from netmesh.store.state_dir import ensure_identity
+from netmesh.store.state_dir import StateDir, ensure_identity
+
+log = logging.getLogger(__name__)
 
 
 def run_anchor(invocation: Invocation, plan: AnchorPlan) -> None:
+    if plan.state_dir is None:
+        log.warning("with no --state-dir, no credential can be revoked or outlasts a restart")
     allow_many_sockets()
+    gc.freeze()  # The sweeper's collections need not visit the modules.
     with ExitStack() as held:
         home = AnchorDir(plan.state_dir or held.enter_context(tempfile.TemporaryDirectory()))
         try:
@@ -51,7 +58,8 @@ async def _serve(
     if mesh.discovery is None:  # With no peer it is the first node, and its own directory.
         own = mesh.contact
         here = own.address._replace(host="127.0.0.1") if own.address.is_wildcard else own.address
-        mesh.attach(session.peer or await mesh.connect(replace(own, address=here)))
+        directory = session.peer or await mesh.connect(replace(own, address=here))
+        mesh.attach(directory, StateDir(home.path.parent).names)
     issuers = {*plan.issuers, *([signer.entity_id] if signer else [])}
     async with AsyncExitStack() as stack:
         opening = open_anchor(mesh, plan.settings, ledger, issuers, signer)

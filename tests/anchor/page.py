@@ -77,15 +77,20 @@ class Stage(AsyncExitStack):
         self.anchor = await self.enter_async_context(
             open_anchor(self.mesh, settings, self.ledger, issuers, self.issuer)
         )
-        connector = aiohttp.TCPConnector(force_close=True)
-        self.http = aiohttp.ClientSession(self.anchor.card.url, connector=connector)
-        self.push_async_callback(self.http.close)
+        self.url, self.host = self.anchor.card.url, settings.listen.host
+        self.client(self.host)
         return self
 
     def mint(self, *allowed, issuer=None, card=None, age=0, **lifetimes):
         rights, now = parse_grants(allowed or ["shop/*"]), time.time() - age
         card = card or self.anchor.card
         return BrowserCredential.mint(issuer or self.issuer, card, rights, now, **lifetimes)
+
+    def client(self, host):
+        """Later requests come from this loopback address."""
+        connector = aiohttp.TCPConnector(force_close=True, local_addr=(host, 0))
+        self.http = aiohttp.ClientSession(self.url, connector=connector)
+        self.push_async_callback(self.http.close)
 
     async def post(self, path, body, origin=ORIGIN):
         data = body if isinstance(body, bytes) else msgspec.json.encode(body)
@@ -155,7 +160,7 @@ class Page:
         self.stage.push_async_callback(peer.close)
         channel = peer.createDataChannel("netmesh", negotiated=True, id=0)
         channel.on("message", self._receive)
-        with mock.patch("aioice.ice.get_host_addresses", return_value=[HERE.host]):
+        with mock.patch("aioice.ice.get_host_addresses", return_value=[self.stage.host]):
             await peer.setLocalDescription(await peer.createOffer())
         answer = await self.offer(peer.localDescription.sdp)
         await peer.setRemoteDescription(RTCSessionDescription(answer["sdp"], "answer"))

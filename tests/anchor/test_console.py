@@ -12,7 +12,7 @@ from netmesh_harness import until
 from tests.anchor.travel import MARKUP
 from tests.cli.nodes import LOOPBACK, Nodes, await_ready
 from tests.support.chromium import chromium
-from tests.support.cli import Cli
+from tests.support.forked import ForkedCli, fork_server
 
 pytestmark = pytest.mark.browser
 
@@ -52,7 +52,8 @@ class Stage(Nodes):
 @pytest.fixture(scope="module")
 def stage(tmp_path_factory):
     expect.set_options(timeout=30_000)
-    with Stage(Cli(tmp_path_factory.mktemp("console"))) as stage:
+    home = tmp_path_factory.mktemp("console")
+    with fork_server("netmesh.node.managed") as forks, Stage(ForkedCli(home, forks)) as stage:
         stage.open()
         yield stage
 

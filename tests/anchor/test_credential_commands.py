@@ -95,6 +95,7 @@ def test_a_revocation_holds_though_the_anchor_is_down(run, home, by):
         ("revoke --state-dir state", "give one of"),
         (f"revoke --state-dir state --browser {'ab' * 32}", "holds no credential"),
         ("mint --state-dir state --allow-capability time", "PROVIDER/TOOL"),
+        (f"mint --state-dir state --root {'ab' * 32}", CARD.root),
         ("mint --state-dir state --psk-ttl-secs 999999999", "lifetimes"),
         ("mint --state-dir state --force --out state/anchor/issuer.toml", "would overwrite"),
         ("inspect --credential @net-bootstrap:hush", "not the credential"),

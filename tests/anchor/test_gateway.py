@@ -7,10 +7,11 @@ import weakref
 import pytest
 
 from netmesh import Access
-from netmesh.anchor import carriers, conversation
+from netmesh.anchor import carriers, conversation, sweeper
 from netmesh.anchor.gateway import open_gateway
 from netmesh.anchor.grants import parse_grants
 from netmesh.anchor.visitor import Visitor
+from netmesh.base.address import HostPort
 from netmesh.base.changes import wait_for_event
 from netmesh.crypto.identity import Identity
 from tests.anchor import shop
@@ -106,7 +107,10 @@ async def test_a_session_ends_with_its_credential(stage, monkeypatch):
 
 
 @on_each_carrier
-async def test_a_closed_page_frees_all_that_it_held(stage, carrier):
+async def test_a_closed_page_frees_all_that_it_held(stage, carrier, monkeypatch, request):
+    monkeypatch.setattr(sweeper, "DELAY", 0)
+    request.addfinalizer(gc.enable)
+    gc.disable()  # As in an idle process.
     await (await stage.page()).found()
     sessions, links = stage.anchor.reception.sessions, stage.mesh.switchboard.links
     before = len(links), len(asyncio.all_tasks())
@@ -117,7 +121,14 @@ async def test_a_closed_page_frees_all_that_it_held(stage, carrier):
     await page.close()
     await eventually(lambda: not shop.running["waits"] and len(sessions) == 1)
     await eventually(lambda: len(links) <= before[0] and len(asyncio.all_tasks()) <= before[1])
-    await eventually(lambda: (gc.collect(), session())[1] is None)
+    await eventually(lambda: session() is None)
+
+
+async def test_a_page_calls_over_ipv6_on_each_carrier(tmp_path):
+    async with Stage(tmp_path) as stage:
+        await stage.start(url="http://[::1]:0", listen=HostPort("::1", 0), rtc_host="::1")
+        for carrier in ("webrtc", "websocket"):
+            assert await (await stage.page(carrier=carrier)).call("add", a=1, b=1) == 2
 
 
 async def test_a_page_that_falls_silent_on_udp_is_given_up(stage, monkeypatch):

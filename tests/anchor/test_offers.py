@@ -12,7 +12,7 @@ from aioice import stun
 from hypothesis import given
 from hypothesis import strategies as st
 
-from netmesh.anchor import session
+from netmesh.anchor import listener, server, session, web
 from netmesh.anchor.games import parse_game, read_games
 from netmesh.anchor.ice import _binding_request
 from netmesh.anchor.limits import MAX_TABS, Limits, source_of
@@ -104,6 +104,64 @@ async def test_a_flood_meets_a_limit(stage, limits, taken, refusal):
     verdicts = [await verdict(stage, hello) for _ in range(taken + 3)]
     assert verdicts == [(200, None)] * taken + [refusal] * 3
     assert stage.anchor.counters()["ice_attempted"] == taken
+
+
+async def test_the_players_of_an_open_game_keep_nobody_else_out(stage):
+    await stage.start(limits=Limits(max_peers=3), games=dict([parse_game("shop")]))
+
+    async def ticket():
+        _, answer = await stage.post("/credential", {"game": "shop"})
+        return BrowserCredential.parse(answer["credential"])
+
+    async def is_refused(credential):
+        return await verdict(stage, Page(stage, credential).hello()) == (503, "full")
+
+    async def gives_way(page):
+        return (await page.reply(None))["closed"]["code"] == "full"
+
+    crowd = [await stage.page(credential=await ticket()) for _ in range(3)]
+    assert [await each.call("add", a=1, b=1) for each in crowd] == [2] * 3
+    assert await is_refused(await ticket())
+    stage.client("127.0.0.2")
+    await stage.page(credential=await ticket())
+    assert await gives_way(crowd.pop())
+    assert await is_refused(await ticket())
+    minted = [await stage.page() for _ in range(3)]
+    assert [await gives_way(each) for each in crowd] == [True] * 2
+    assert [await is_refused(each) for each in (stage.mint(), await ticket())] == [True] * 2
+    assert [await each.call("add", a=1, b=1) for each in minted] == [2] * 3
+
+
+async def dial(stage):
+    reader, writer = await asyncio.open_connection(*stage.anchor.listening_on)
+    stage.callback(writer.close)
+    return reader, writer
+
+
+async def test_idle_connections_give_way_to_new_ones_and_a_sessions_does_not(stage, monkeypatch):
+    monkeypatch.setattr(server, "_SPARE_CONNECTIONS", 2)
+    monkeypatch.setattr(listener, "PATIENCE", 3600)
+    await stage.start(limits=Limits(max_peers=2))
+    first = await stage.page()
+    idlers = [(await dial(stage))[0] for _ in range(6)]
+    await eventually(lambda: [each.at_eof() for each in idlers] == [True] * 3 + [False] * 3)
+    for page in (await stage.page(), first):
+        assert await page.call("add", a=1, b=1) == 2
+
+
+async def test_a_body_that_stalls_gets_408_and_a_head_that_stalls_is_dropped(stage, monkeypatch):
+    monkeypatch.setattr(web, "PATIENCE", 0.05)
+    monkeypatch.setattr(listener, "PATIENCE", 1)
+    await stage.start()
+    head = f"POST /rtc/offer HTTP/1.1\r\nHost: x\r\nOrigin: {ORIGIN}\r\nContent-Length: 9\r\n"
+
+    async def answer(text):
+        reader, writer = await dial(stage)
+        writer.write(text.encode())
+        return await asyncio.wait_for(reader.read(), 30)
+
+    late, silent = await asyncio.gather(answer(head + "\r\n{"), answer(head))
+    assert (late.split()[1], b'"refusal":"timeout"' in late, silent) == (b"408", True, b"")
 
 
 async def test_a_copy_of_a_spent_credential_cannot_use_up_its_holders_offers(stage):
@@ -199,7 +257,7 @@ async def test_games_issue_credentials_with_their_own_rights_origins_and_rates(s
     assert [await issued("chess", elsewhere), await issued("go", ORIGIN)] == [403, 404]
     await issued("chess", ORIGIN)
     assert await issued("chess", ORIGIN) == 429
-    for credential, status in [(sums, 200), (chess, 403), (stage.mint(), 403)]:
+    for credential, status in [(sums, 200), (chess, 403), (stage.mint("shop/add"), 403)]:
         assert (await verdict(stage, Page(stage, credential).hello(), elsewhere))[0] == status
     players = [await stage.page(credential=each) for each in (chess, await issued("sums", ORIGIN))]
     assert [await each.call("shop/add", a=1, b=2) for each in players] == ["denied", 3]

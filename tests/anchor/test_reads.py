@@ -9,27 +9,36 @@ from netmesh import Mesh
 from netmesh.anchor.status import serve_status
 from netmesh.base.ids import format_id
 from tests.cli.nodes import Nodes
-from tests.support.cli import PSK, Cli
+from tests.support.cli import PSK
 from tests.support.forked import ForkedCli, fork_server
 
 CONTACT = {"rtc_addr": "192.0.2.1:7443", "rtc_bootstrap": "https://a.test", "noise_pubkey": "ab"}
 COUNTERS = {"ice_attempted": 4, "ice_direct": 3, "ice_relayed": 1, "peers": 2}
 
 
+@pytest.fixture(scope="module")
+def server():
+    with fork_server("netmesh.node.managed") as started:
+        yield started
+
+
 @pytest.fixture
-def run(tmp_path):
-    with fork_server() as server:
-        cli = ForkedCli(tmp_path, server)
-        yield lambda line: asyncio.to_thread(cli.run, "anchor", *line.split())
+def cli(tmp_path, server):
+    return ForkedCli(tmp_path, server)
 
 
-async def test_a_member_reads_the_anchors_that_are_online(run, tmp_path):
+@pytest.fixture
+def run(cli):
+    return lambda line: asyncio.to_thread(cli.run, "anchor", *line.split())
+
+
+async def test_a_member_reads_the_anchors_that_are_online(cli, run, tmp_path):
     async def start(name, counters):
         mesh = await stack.enter_async_context(Mesh.joined(tmp_path / name, bind="127.0.0.1:0"))
         await stack.enter_async_context(serve_status(mesh, lambda: CONTACT, lambda: counters))
         return format_id(mesh.identity.node_id)
 
-    with Nodes(Cli(tmp_path)) as nodes:
+    with Nodes(cli) as nodes:
         nodes.operator()
         assert nodes.join("other", nodes.invite()["token"]).code == 0
         assert (await run("ls --joined op")).json() == []

@@ -46,12 +46,18 @@ def test_the_authority_makes_keys_only_when_asked_and_then_serves_by_default(eng
     )
 
 
-def test_the_anchor_image_explains_its_command_and_runs_locked_down(engine):
+def test_the_anchor_image_explains_its_command_and_serves_locked_down(engine, mounted_keys):
     assert engine.run(image=ANCHOR).out.startswith("Usage: net-mesh anchor serve")
-    container = engine.start("up", image=ANCHOR)
-    container.wait_until_healthy()
-    check_locked_down(container)
-    assert container.stop() == 0
+    serve = ("anchor", "serve", "--url", "http://localhost:8080", "--psk-file", "/run/secrets/psk")
+    serve += ("--state-dir", STATE)
+    options, identities = [*mounted_keys, *mount(engine.volume(), STATE, "rw")], set()
+    for _ in range(2):
+        container = engine.start(*serve, options=options, image=ANCHOR)
+        container.wait_until_healthy()
+        check_locked_down(container)
+        identities.add(json.loads(container.first_line())["entity_id"])
+        assert (container.stop(), container.logs().err) == (0, "")
+    assert len(identities) == 1
 
 
 def test_the_relay_listens_on_port_7000_and_has_nowhere_to_write(engine):

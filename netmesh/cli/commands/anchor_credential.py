@@ -83,6 +83,8 @@ class AnchorOptions(PskOptions):
             known["key"] = ids.parse_hex(self.key, "--anchor-noise-pubkey").hex()
         if self.root is not None:
             known["root"] = ids.parse_hex(self.root, "--root").hex()
+            if saved and known["root"] != saved.root:
+                raise UsageError(f"--root is not that of this anchor's mesh, {saved.root}")
         flags = {"url": "--url", "trust_domain": "--psk-file or --psk-hex"}
         if missing := [flag for name, flag in flags.items() if name not in known]:
             raise UsageError(f"give the anchor's --state-dir, or else {' and '.join(missing)}")

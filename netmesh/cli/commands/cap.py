@@ -69,7 +69,8 @@ def forget(
     from netmesh.store.state_dir import StateDir
 
     name, directory = parse_service_name(name), StateDir(state.directory(invocation))
-    directory.member()
+    if not directory.names.path.exists():  # An anchor on a PSK has names, and is no member.
+        directory.member()
     provider = directory.names.forget(name)
     return {
         "name": name,
