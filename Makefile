@@ -22,8 +22,13 @@ TSC := .venv-tools/typescript/.ready
 $(TSC):
 	bash tests/typegen/tools.sh
 
+POSTGRES := .venv-tools/postgresql/.ready
+
+$(POSTGRES):
+	bash tests/genesis/authority/tools.sh
+
 # TESTS="tests/rpc -k stream" passes arguments to pytest.
-test: $(READY) $(TSC)
+test: $(READY) $(TSC) $(POSTGRES)
 	$(BIN)/pytest -n auto -q $(TESTS)
 
 lint: $(READY)

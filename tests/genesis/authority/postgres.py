@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -13,14 +14,21 @@ import psycopg
 from tests.support.mcp import until
 
 NOBODY = 65534
+OWN = Path(__file__).parents[3] / ".venv-tools" / "postgresql"
+
+
+def _programs(home):
+    if debian := sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb")):
+        return debian[-1].parent
+    assert (OWN / "bin").exists(), "these tests need PostgreSQL; `make test` provides it"
+    # A copy, because under root the server runs as a user who may not enter the checkout.
+    return shutil.copytree(OWN, Path(home, "programs"), symlinks=True) / "bin"
 
 
 @contextmanager
 def postgres_server():
-    found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
-    assert found, "these tests need PostgreSQL; run: sudo apt-get install postgresql"
-    tools = found[-1].parent
     with tempfile.TemporaryDirectory() as home:
+        tools = _programs(home)
         quietly = {"cwd": home, "stdout": subprocess.DEVNULL, "env": {"LC_ALL": "C"}}
         if os.geteuid() == 0:  # PostgreSQL refuses root.
             os.chown(home, NOBODY, NOBODY)
