@@ -26,6 +26,7 @@ SAMPLES = {
     "--key": "identity.toml",
     "TARGET": "4",
     "--url": "https://anchor.test",
+    "URL": "https://authority.test",
     "--kind": "1",
     "--replica-count": "1",
 }

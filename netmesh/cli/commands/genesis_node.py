@@ -1,20 +1,17 @@
 """`net-mesh genesis enroll`, `status` and `evidence`: a node's standing at a Genesis authority."""
 
 import sys
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from netmesh.base import paths, secret_files
 from netmesh.base.durations import parse_duration
 from netmesh.base.errors import ConnectError, CredentialError, ExitCode, NetMeshError, UsageError
 from netmesh.base.limits import KIB
+from netmesh.cli.genesis_plan import plan_node
 from netmesh.cli.invocation import Invocation
-from netmesh.cli.options import argument, flag, option
+from netmesh.cli.options import InspectTarget, argument, flag, option
 from netmesh.cli.service_options import StateOptions
 from netmesh.genesis.extra import require_genesis
-
-if TYPE_CHECKING:
-    from netmesh.crypto.identity import Identity
-    from netmesh.store.state_dir import StateDir
 
 KeyFile = Annotated[
     str | None, option("--identity", "PATH", "The node's key, if it is not the directory's own.")
@@ -60,62 +57,70 @@ def enroll(
         option("--executor-key", "PATH", "Sign evidence with this key. Default: a derived one."),
     ] = None,
     identity: KeyFile = None,
+    inspect_target: InspectTarget = False,
 ) -> object:
     """Enroll a state directory at a Genesis authority, with its mesh identity.
 
     Every node on the directory then shows the certificate and renews it. It is safe to repeat:
     on an enrolled directory, it changes only the URL, the CA and the intervals.
     """
+    plan = plan_node(invocation, state, identity, url=url)
+    if inspect_target:
+        return plan
     require_genesis()
     from netmesh.genesis import key_files
-    from netmesh.genesis.client import check_origin
     from netmesh.genesis.mesh import enrollment, reports
     from netmesh.genesis.mesh.home import Home
     from netmesh.genesis.mesh.signer import Signer
-    from netmesh.store.state_dir import StateDir
 
-    directory = StateDir(state.directory(invocation))
-    home = Home(directory.authority)
+    assert plan.authority
+    home = Home(plan.directory.authority)
     kind, _, name = root_key.strip().partition(":")
     root = (
         key_files.read_public(paths.expand(name))
         if kind.lower() == "file"
-        else key_files.decode(root_key, "--root-key")
+        else key_files.decode(root_key, "--root-key, unless it is file:PATH,")
     )
     terms = enrollment.Terms(
-        check_origin(url, allow_http_loopback=True),
+        plan.authority,
         key_files.encode(root),
         None if ca_file is None else paths.expand(ca_file),
-        None if token is None or home.enrollment.read() else _read_token(token),
+        None if token is None or plan.is_enrolled else _read_token(token),
         adopt and adopt.strip(),
         _interval(poll_interval, "--poll-interval"),
         _interval(stale_after, "--stale-after"),
     )
-    patience, key = parse_duration(wait, "--wait"), _key(invocation, directory, identity)
+    patience, key = parse_duration(wait, "--wait"), plan.ensure_key()
     executor = executor_key and key_files.read_private(paths.expand(executor_key))
     signer = Signer(key, executor) if executor else home.signer(key)
     is_new = enrollment.enroll(home, signer, terms, patience)
     return {"state": "enrolled", "newly_enrolled": is_new, **reports.describe(home.enrolled())}
 
 
-def status(invocation: Invocation, state: StateOptions, identity: KeyFile = None) -> object:
+def status(
+    invocation: Invocation,
+    state: StateOptions,
+    identity: KeyFile = None,
+    inspect_target: InspectTarget = False,
+) -> object:
     """Show a node's public key, and ask the authority about its certificate and attestations.
 
     A directory without a key gets one, so that an invitation can name it. The exit code is 5 if
     the certificate is revoked or expired, and 6 if the authority does not answer.
     """
+    plan = plan_node(invocation, state, identity)
+    if inspect_target:
+        return plan
     require_genesis()
     from netmesh.genesis import key_files
-    from netmesh.store.state_dir import StateDir
 
-    directory = StateDir(state.directory(invocation))
-    key = _key(invocation, directory, identity)
-    if directory.authority.genesis.read() is None:
+    key = plan.ensure_key()
+    if not plan.is_enrolled:
         return {"state": "not_enrolled", "node_public_key": key_files.encode(key.entity_id)}
     from netmesh.genesis.mesh import reports
     from netmesh.genesis.mesh.home import Home
 
-    home = Home(directory.authority)
+    home = Home(plan.directory.authority)
     report = reports.status(home, home.signer(key))
     invocation.output.show(report)
     if "problem" in report:
@@ -136,47 +141,30 @@ def evidence(
     ] = False,
     limit: Annotated[str, option("--limit", "N", "List the newest N records.")] = "20",
     identity: KeyFile = None,
+    inspect_target: InspectTarget = False,
 ) -> object:
     """Verify, offline, the evidence of the governed calls that this node has served.
 
     The exit code is 13 if a record does not verify.
     """
+    if not (limit := limit.strip()).isdecimal() or len(limit) > 9:
+        raise UsageError("--limit must be a whole number below a billion")
+    plan = plan_node(invocation, state, identity, is_offline=not upload)
+    if inspect_target:
+        return plan
     require_genesis()
     from netmesh.genesis.mesh import reports
     from netmesh.genesis.mesh.home import Home
-    from netmesh.store.state_dir import StateDir
 
-    if not (limit := limit.strip()).isdecimal() or len(limit) > 9:
-        raise UsageError("--limit must be a whole number below a billion")
-    directory = StateDir(state.directory(invocation))
-    home = Home(directory.authority)
+    home = Home(plan.directory.authority)
     home.enrolled()
     if upload:
         reports.upload(home)
-    report = reports.verify(home, home.signer(_key(invocation, directory, identity)), int(limit))
+    report = reports.verify(home, home.signer(plan.ensure_key()), int(limit))
     invocation.output.show(report)
     if not report["verified"]:
         raise _NotVerified(f"{len(report['failures'])} record(s) of evidence do not verify")
     return None
-
-
-def _key(invocation: Invocation, directory: "StateDir", named: str | None) -> "Identity":
-    """The one that a node on this directory runs as."""
-    from netmesh.store.identity_file import load_identity
-    from netmesh.store.state_dir import ensure_identity
-
-    standing, enrollment = directory.standing.read(), directory.authority.genesis.read()
-    own = directory.identity(standing) if standing else None
-    if path := named or (not own and invocation.profile.identity):
-        key = load_identity(path)
-    else:
-        directory.make()
-        key = own or ensure_identity(directory.identity_path)
-    if (own and own.entity_id != key.entity_id) or (
-        enrollment and enrollment.node != key.entity_id
-    ):
-        raise UsageError(f"{directory.path} belongs to another key; check --identity")
-    return key
 
 
 def _read_token(source: str) -> str:

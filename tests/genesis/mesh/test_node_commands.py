@@ -85,7 +85,7 @@ def test_a_mistake_is_named_and_costs_no_invitation(desk, authority):
     joins = authority.requests.count(("POST", "/join"))
     for flags, code, cause in (
         (("--root-key", other_key), 5, "do not descend from this root key"),
-        (("--root-key", "abc"), 2, "--root-key must be an Ed25519 key"),
+        (("--root-key", "abc"), 2, "unless it is file:PATH, must be an Ed25519 key"),
         (("--token", token), 2, "other users can see an argument"),
         (("--ca-file", "token"), 2, "not a readable PEM"),
         (("--stale-after", "11s"), 2, "at least twice the polling interval"),
@@ -100,6 +100,26 @@ def test_a_mistake_is_named_and_costs_no_invitation(desk, authority):
     failed(desk.enroll(authority, "unknown"), 5, "ask for a new invitation")
     assert desk.enroll(authority, token).json()["newly_enrolled"]
     failed(desk.enroll(authority, token, "--root-key", other_key), 2, "another authority")
+
+
+def test_inspection_names_the_directory_its_key_and_its_authority(desk, authority):
+    planned = desk.enroll(authority, "unread", "--inspect-target").json()
+    assert (planned["authority"], planned["mode"]) == (authority.url, "remote")
+    assert planned["identity"]["state"] == "unavailable"
+    assert not (desk.home / "node").exists()
+    desk.enroll(authority, desk.invite(authority)).json()
+    before, asked = desk.files(), len(authority.requests)
+    status, offline, upload = (
+        desk.genesis(*words.split(), "--inspect-target").json()
+        for words in ("status", "evidence", "evidence --upload")
+    )
+    assert [e["authority"] for e in (status, offline, upload)] == [
+        authority.url,
+        None,
+        authority.url,
+    ]
+    assert (status["store"], status["identity"]["state"]) == (str(desk.home / "node"), "configured")
+    assert (desk.files(), len(authority.requests)) == (before, asked)
 
 
 def test_a_lost_certificate_is_adopted_by_its_id(desk, authority):
