@@ -1,44 +1,47 @@
 """Starts the Genesis agent of a node whose state directory is, or becomes, enrolled.
 
-The agent belongs to a higher layer and loads the Genesis core, so it is found by name, and only
-when it is needed: showing the certificate for one call takes none of it.
+The agent loads the Genesis core, so it is imported only when it is needed: showing the certificate
+for one call takes none of it. It belongs to a higher layer, an exception that pyproject.toml lists.
 """
 
 import asyncio
 import contextlib
-import importlib
-from typing import TYPE_CHECKING, Protocol
+import logging
+from typing import TYPE_CHECKING
 
 from netmesh.base.changes import wait_for_event
-from netmesh.base.errors import UsageError
-from netmesh.base.extras import require_extra
+from netmesh.base.errors import NetMeshError, UsageError
 from netmesh.contracts.tool import Tool
+from netmesh.genesis.extra import require_genesis
 from netmesh.services.catalog_index import Capability
 from netmesh.services.governance import Handler
 from netmesh.services.permits import NoPermit
 from netmesh.wire.status import Status
 
 if TYPE_CHECKING:
+    from netmesh.genesis.mesh.agent import Agent
     from netmesh.node.core import Node
 
-_AGENT_MODULE = "netmesh.genesis.mesh.agent"
+log = logging.getLogger(__name__)
+
 _BRIEF_RUN = 5.0
 """A node that lasts longer than this starts its agent unasked, to renew and to report."""
 _PATIENCE = 10.0
 _ADVICE = "enroll its state directory with `net-mesh genesis enroll`"
 
 
-class Agent(Protocol):
-    async def renew_if_due(self) -> None: ...
+def require_core() -> None:
+    try:
+        require_genesis()
+    except NetMeshError as error:
+        raise NetMeshError(f"the node is enrolled in Genesis, and {error}") from None
 
-    async def follow_revocations(self) -> None:
-        """Poll from now on. Return once the first poll is over, however it went."""
 
-    def guard(self, tool: Tool, handler: Handler) -> Handler: ...
+def _import_agent() -> "type[Agent]":
+    require_core()
+    from netmesh.genesis.mesh.agent import Agent
 
-    async def petition(self, capability: Capability, request: bytes) -> bytes: ...
-
-    async def close(self) -> None: ...
+    return Agent
 
 
 class GenesisDesk:
@@ -59,7 +62,7 @@ class GenesisDesk:
 
     async def open(self) -> None:
         """Renew first if that is due, since a brief run has no later chance."""
-        require_extra("genesis", "genesis_mesh", advice="the node is enrolled in Genesis, so ")
+        require_core()
         self.begin()
         if self._is_wanted.is_set():
             await self._settle()
@@ -88,10 +91,13 @@ class GenesisDesk:
         return await (self._agent or await self._load()).petition(capability, request)
 
     async def _run(self) -> None:
-        if not await wait_for_event(self._is_wanted, _BRIEF_RUN):
-            await self._load()
-            await self._is_wanted.wait()
-        await (await self._load()).follow_revocations()
+        try:
+            if not await wait_for_event(self._is_wanted, _BRIEF_RUN):
+                await self._load()
+                await self._is_wanted.wait()
+            await (await self._load()).follow_revocations()
+        except NetMeshError as error:  # Another installation may have enrolled the directory.
+            log.error("no certificate is renewed or admitted: %s", error)
         self._has_settled.set()
 
     async def _settle(self) -> None:
@@ -99,12 +105,14 @@ class GenesisDesk:
         self._is_wanted.set()
         await wait_for_event(self._has_settled, _PATIENCE)
 
-    async def _load(self) -> Agent:
-        # An import can take longer than peers wait for a sign of life.
-        await asyncio.to_thread(importlib.import_module, _AGENT_MODULE)
+    async def _load(self) -> "Agent":
+        await asyncio.to_thread(
+            _import_agent
+        )  # It can take longer than peers wait for a sign of life.
+        while not (self._agent or self._verifier.enrollment):  # It was removed meanwhile.
+            await self._verifier.changes.next.wait()
         return self._started()
 
-    def _started(self) -> Agent:
-        self._agent = self._agent or importlib.import_module(_AGENT_MODULE).Agent(self._node)
-        assert self._agent
+    def _started(self) -> "Agent":
+        self._agent = self._agent or _import_agent()(self._node)
         return self._agent

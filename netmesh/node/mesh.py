@@ -198,11 +198,13 @@ class Mesh(Node):
 
     def use_genesis(self, directory: str | Path) -> None:
         """Use a state directory that `net-mesh genesis enroll` wrote. A joined node has its own."""
+        from netmesh.node.genesis_desk import require_core
         from netmesh.store.state_dir import StateDir
 
         state = StateDir(directory)
         if state.authority.genesis.read() is None:
             raise UsageError(f"{state.path} is not enrolled; see `net-mesh genesis enroll`")
+        require_core()
         self.verifier.use(state.authority)
 
     async def petition(self, capability: "Capability", request: bytes) -> bytes:
