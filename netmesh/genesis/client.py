@@ -167,10 +167,13 @@ class AuthorityClient:
         query: Mapping[str, Any] | None = None,
         body: Json | None = None,
         operator: Operator | None = None,
+        unless: str | None = None,
     ) -> Reply:
-        """Send one request, signed by `operator` if there is one."""
+        """Send one request, signed by `operator` if there is one. `unless` is an entity tag."""
         fields = {name: _query_text(value) for name, value in (query or {}).items()}
         headers = {} if body is None else {"Content-Type": "application/json"}
+        if unless is not None:
+            headers["If-None-Match"] = f'"{quote(unless)}"'
         if operator is not None:
             from genesis_mesh.crypto.admin_auth import sign_admin_request
 
@@ -288,7 +291,8 @@ class AuthorityClient:
     def _cause(self, error: BaseException) -> str:
         """Why an exchange failed, in words that hold none of the peer's bytes."""
         if isinstance(error, ssl.SSLCertVerificationError):
-            return f"its certificate is not trusted ({error.verify_message}); check the CA file"
+            advice = "check the CA file" if self._ca_file else "name its CA file, such as ca.pem"
+            return f"its certificate is not trusted ({error.verify_message}); {advice}"
         if isinstance(error, TimeoutError):
             return f"timed out after {self._timeout:g} s"
         if isinstance(error, OSError):

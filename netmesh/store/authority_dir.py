@@ -90,6 +90,8 @@ class GenesisEnrollment(msgspec.Struct, frozen=True):
     renew_at: float
     poll_interval: float
     stale_after: float
+    ca_sha256: str = ""
+    """Of the CA file, so that a running node notices a new one."""
 
 
 class Owner(NamedTuple):

@@ -45,6 +45,10 @@ class Member:
         enroll(self.home, self.signer, Terms(*place, token, None, poll_interval, stale_after))
         return self
 
+    def enroll_again(self, ca_file=None, **intervals):
+        place = self.authority.url, self.authority.root_public_key, ca_file
+        assert not enroll(self.home, self.signer, Terms(*place, **intervals))
+
     @property
     def cert_id(self):
         return certificate_of(self.home.enrolled()).cert_id

@@ -19,6 +19,8 @@ from gunicorn.app.base import BaseApplication
 from gunicorn.glogging import Logger
 from gunicorn.workers.gthread import TConn, ThreadWorker
 
+from netmesh.genesis.authority.polls import reuse_revocation_list
+
 THREADS = 16
 PATIENCE = 15
 """Seconds for which a client may be silent, before, within or between requests."""
@@ -42,8 +44,19 @@ class Site:
 def run(site: Site) -> None:
     """Serve until a signal comes. This ends by `SystemExit`, as it does in every worker."""
     for handler in logging.getLogger().handlers:
+        handler.addFilter(_name_the_cause)
         handler.addFilter(RedactionFilter())
     _Server(site).run()
+
+
+def _name_the_cause(record: logging.LogRecord) -> bool:
+    """The core logs only "API client error", and keeps what happened in the record's fields."""
+    fields = vars(record)
+    if "request_id" in fields and "code" in fields:
+        facts = " ".join(str(fields[name]) for name in ("status", "code", "path") if name in fields)
+        cause = str(fields.get("exception", "")).strip().splitlines()[-1:]
+        record.msg, record.args = ": ".join([record.getMessage(), facts, *cause]), ()
+    return True
 
 
 class _Server(BaseApplication):  # type: ignore[misc]
@@ -73,6 +86,7 @@ class _Server(BaseApplication):  # type: ignore[misc]
 
     def load(self) -> Callable[[dict[str, Any], Any], Iterable[bytes]]:
         application = self.site.load()
+        reuse_revocation_list(application)
 
         def respond(environ: dict[str, Any], start: Any) -> Any:
             client = environ["gunicorn.socket"]

@@ -17,7 +17,7 @@ from netmesh.contracts.tool import Tool
 from netmesh.genesis.mesh import enrollment, evidence
 from netmesh.genesis.mesh.governor import Governor
 from netmesh.genesis.mesh.home import Home
-from netmesh.genesis.mesh.judge import Judge
+from netmesh.genesis.mesh.judge import Judge, Lists
 from netmesh.genesis.mesh.ledger import Ledger
 from netmesh.genesis.mesh.petitioner import Petitioner
 from netmesh.genesis.mesh.revocations import Revocations
@@ -48,7 +48,9 @@ class Agent:
         self._signer = self._home.signer(node.identity)
         self._enrollment: GenesisEnrollment = verifier.enrollment
         self._client = self._home.client(self._enrollment)
-        self._judge, self._revocations = Judge(), Revocations(self._home)
+        self._judge = Judge()
+        self._revocations: Revocations | None = Revocations(self._home)
+        """None while the directory's enrollment is removed."""
         self._petitioner = Petitioner(self._signer)
         # Apart, so that no number of calls can delay a revocation.
         self._chores = ThreadPoolExecutor(4, "netmesh-genesis")
@@ -95,6 +97,7 @@ class Agent:
         return await asyncio.get_running_loop().run_in_executor(self._petitions, ask)
 
     async def follow_revocations(self) -> None:
+        """Poll from now on. Return once the first poll is over, however it went."""
         self._polling = self._polling or self._start(self._keep_polling())
         if not self._has_polled:
             await self._polled.next.wait()
@@ -113,10 +116,13 @@ class Agent:
                 self._verifier.reload()
 
     def _follow_enrollment(self) -> None:
-        if (new := self._verifier.enrollment) and new != self._enrollment:
-            if new.root_key != self._enrollment.root_key:  # The old lists say nothing any more.
-                self._judge.lists, self._revocations = None, Revocations(self._home)
-                self._verifier.trust.changed()
+        new = self._verifier.enrollment
+        if self._revocations and (new is None or new.root_key != self._enrollment.root_key):
+            self._judge.lists = self._revocations = None  # They say nothing any more.
+            self._verifier.trust.changed()
+            asyncio.get_running_loop().call_soon(self._verifier.review)
+        if new and (new != self._enrollment or self._revocations is None):
+            self._revocations = self._revocations or Revocations(self._home)
             self._client.close()
             self._enrollment, self._client = new, self._home.client(new)
             self._changed.notify()
@@ -145,12 +151,8 @@ class Agent:
         while True:
             self._poll_now.clear()
             began, governor, wait = clock(), self._governor, self._enrollment.poll_interval
-            fetch = partial(
-                self._revocations.fetch, self._client, self._enrollment, attestations=bool(governor)
-            )
-            if lists := await self._attempt("no revocation list was fetched", fetch):
+            if lists := await self._fetch_lists(attestations=bool(governor)):
                 pause = _FIRST_PAUSE
-                self._report("the list's sequence is not saved", self._revocations.unsaved)
                 if self._judge.learn(lists, self._verifier.now()):
                     self._verifier.trust.changed()
                     self._verifier.review()
@@ -161,6 +163,14 @@ class Agent:
             self._has_polled, self._has_polled_attestations = True, bool(governor)
             self._polled.notify()
             await wait_for_event(self._poll_now, began + wait - clock())
+
+    async def _fetch_lists(self, *, attestations: bool) -> Lists | None:
+        if (source := self._revocations) is None:
+            return None
+        fetch = partial(source.fetch, self._client, self._enrollment, attestations=attestations)
+        lists = await self._attempt("no revocation list was fetched", fetch)
+        self._report("the list's sequence is not saved", source.unsaved)
+        return lists if source is self._revocations else None
 
     async def _keep_uploading(self, woken: asyncio.Event, *, once: bool) -> None:
         pause = _FIRST_PAUSE

@@ -3,6 +3,7 @@
 A node always enrolls as an edge node: only then does revoking one certificate revoke its key.
 """
 
+import hashlib
 import json
 import time
 from dataclasses import dataclass, field
@@ -31,7 +32,8 @@ _RECOVERY = "ask the operator for its certificate's id, and pass that as --adopt
 _ADVICE = {
     "invite_not_for_edge_node": "ask for an invitation with node_sovereign_id and "
     "executor_resource_prefix",
-    "invalid_invite_token": "ask for a new invitation; or if this node has used it, " + _RECOVERY,
+    "invalid_invite_token": "it may name another key than `genesis status` prints here; ask for a "
+    f"new invitation, or if this node has used it, {_RECOVERY}",
     "executor_key_exists": f"this identity has enrolled before; {_RECOVERY}. If that has expired "
     "or been revoked, the node needs a new identity",
     "node_auth_failed": "check this machine's clock",
@@ -86,18 +88,22 @@ def _enroll(home: Home, signer: Signer, terms: Terms) -> bool:
     stale = terms.stale_after or (old.stale_after if old else max(STALE_AFTER, 3 * poll))
     if stale < 2 * poll:
         raise UsageError(f"--stale-after must be at least twice the polling interval of {poll:g} s")
-    ca_file = terms.ca_file or (home.ca_file if home.ca_file.exists() else None)
+    ca_file = terms.ca_file or (home.ca_file if old and home.ca_file.exists() else None)
     with AuthorityClient(terms.url, ca_file=ca_file, allow_http_loopback=True) as client:
         keys, history = fetch_keys(client, terms.root_key)  # The token goes to no other authority.
-        if terms.ca_file:
-            with files.open_regular(terms.ca_file) as file:
-                files.write(home.ca_file, files.read_bounded(file, terms.ca_file, MIB))
+        ca_sha256 = _keep_ca(home, ca_file)
         if old is None:
             home.seen.write(Seen(keys))
         blank = GenesisEnrollment(
             "", terms.root_key, history[0], signer.entity_id, "", "", "", 0, 0, 0
         )
-        new = replace(old or blank, url=client.origin, poll_interval=poll, stale_after=stale)
+        new = replace(
+            old or blank,
+            url=client.origin,
+            poll_interval=poll,
+            stale_after=stale,
+            ca_sha256=ca_sha256,
+        )
         if terms.adopt:
             reply = client.node_request("/renew", {"cert_id": terms.adopt}, signer.key)
             new = _with_certificate(new, reply, signer, history)
@@ -111,6 +117,16 @@ def _enroll(home: Home, signer: Signer, terms: Terms) -> bool:
         files.write(home.executor_file, key_files.private_file(signer.own_executor))
     home.enrollment.write(new)
     return old is None
+
+
+def _keep_ca(home: Home, source: Path | None) -> str:
+    """Return the digest of the copy."""
+    if source is None:
+        files.remove(home.ca_file)
+        return ""
+    with files.open_regular(source) as file:
+        files.write(home.ca_file, data := files.read_bounded(file, source, MIB))
+    return hashlib.sha256(data).hexdigest()
 
 
 def renew_if_due(home: Home, signer: Signer) -> None:

@@ -49,7 +49,9 @@ class Judge:
             self._note_compromise(each, lists)
         if old is None or old.history != lists.history:
             self._read.clear()
-        return old is None or old[:-1] != lists[:-1] or old.fresh_until <= now
+        return (
+            old is None or old[:-1] != lists[:-1] or not now < old.fresh_until <= lists.fresh_until
+        )
 
     def objection(
         self, certificate: bytes, entity_id: bytes, role: str, now: float

@@ -14,6 +14,7 @@ WRITERS = 4
 def check_a_kill_loses_no_acknowledged_write(doomed, survivor, kill):
     certificate, invitation = doomed.enroll()["cert_id"], doomed.invite()
     issued, revoked = [], []
+    assert survivor.revoked() == set()  # It must not go on serving this list.
 
     def write_until_cut_off():
         with suppress(OSError, HTTPException):

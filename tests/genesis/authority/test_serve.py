@@ -21,7 +21,10 @@ def test_from_nothing_to_a_revocation_that_outlasts_a_restart(rig):
     assert server.request("POST", "/admin/invite", {"roles": ["role:client"]}).status == 401
     token = server.invite()
     revoked = server.enroll()["cert_id"]
+    unchanged = {"If-None-Match": f'"{server.get("/crl")["crl_id"]}"'}
+    assert server.request("GET", "/crl", headers=unchanged) == (304, "")
     server.revoke(revoked)
+    assert server.request("GET", "/crl", headers=unchanged).body["revoked_certificates"]
 
     monitor = Administrator(rig.out, f"http://{server.ready['metrics']}")
     assert monitor.get("/readyz")["status"] == "ready"
@@ -32,6 +35,7 @@ def test_from_nothing_to_a_revocation_that_outlasts_a_restart(rig):
     code, log = server.stop()
     assert code == 0
     assert "Traceback" not in log
+    assert "API client error: 401 admin_auth_failed /admin/invite" in log
     assert token not in log
     assert key_files.encode(key_files.read_private(rig.state.key).seed) not in log
 

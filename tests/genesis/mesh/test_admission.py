@@ -86,16 +86,20 @@ async def test_a_revocation_ends_live_calls_at_the_next_poll(site):
 
 
 async def test_a_stale_list_fails_closed_until_the_authority_is_back(own_site):
-    provider = await own_site.node("provider", stale_after=1.5)
-    client = await own_site.node("client")
+    provider, client = await own_site.node("provider"), await own_site.node("client")
     served, peer = Served(provider), await client.connect(provider.contact)
-    call = await served.held_by(peer)
+    call, judge = await served.held_by(peer), provider.verifier.trust.genesis
+    provider.member.enroll_again(stale_after=0.5)  # Not sooner, or a slow machine would meet it.
+    provider.verifier.reload()
+    await until(lambda: judge.lists.fresh_until < provider.verifier.now() + 1)
     own_site.authority.stop()
     assert (await failure(call)).status == Status.ADMISSION_DENIED
     assert await denied(peer)
     assert set(provider.gate.denials) == {Reason.STALE_REVOCATIONS}
     own_site.authority.start()
-    await until(lambda: provider.verifier.trust.genesis.lists.fresh_until > provider.verifier.now())
+    provider.member.enroll_again(stale_after=120)
+    provider.verifier.reload()
+    await until(lambda: judge.lists.fresh_until > provider.verifier.now() + 60)
     assert await peer.call("echo", b"back") == b"back"
 
 
