@@ -270,4 +270,5 @@ async def host_services(
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, hosted.reload)
     with observed(mesh, hosted.report, state_dir and default_path(state_dir)) as hosted._calls:
         async with background(hosted._run(path)):
+            await asyncio.sleep(0)  # The catalogue then exists, and tells early callers to wait.
             yield hosted

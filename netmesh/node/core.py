@@ -85,6 +85,7 @@ class Node:
         self.metric_sources: list[Callable[[], Iterable[Metric]]] = []
         self.unready: str | None = None
         """While this gives a reason, /readyz fails with it."""
+        self.gate.is_starting = lambda: self.unready == "starting"
         self.ended: NetMeshError | None = None
         """Why this node is out of the mesh for good, as after its removal."""
         self._has_ended = asyncio.Event()

@@ -51,6 +51,8 @@ class Gate:
         self._policies: Counter[Access] = Counter()
         self.unready: str | None = None
         """While this gives a reason, a call to an unknown service is told to come back."""
+        self.is_starting: Callable[[], bool] = lambda: False
+        """The same, for the services that a node has yet to add. The mesh's own come first."""
         self.on_denial: Callable[[Caller, str], None] | None = None
         """Told of each call to an existing service that its policy turns away."""
 
@@ -113,6 +115,8 @@ class Gate:
             raise Refused(Status.NOT_FOUND, f"the service {name!r} takes {kind}")
         if self.unready:
             raise Refused(Status.UNREACHABLE, self.unready)
+        if self.is_starting() and not name.startswith("netmesh."):
+            raise Refused(Status.UNREACHABLE, "the provider is starting")
         if service is not None and self.on_denial:
             self.on_denial(caller, name)
         # To say that a name does not exist would tell a caller which of the hidden ones do.

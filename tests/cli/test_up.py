@@ -10,6 +10,7 @@ from urllib.request import ProxyHandler, build_opener
 import psutil
 import pytest
 
+from netmesh import Mesh
 from netmesh.base import ids
 from netmesh.node.control import NodeControl
 from netmesh_harness import until
@@ -219,3 +220,17 @@ def test_a_signal_ends_the_wait_for_a_token(nodes, number):
     until(lambda: "waiting" in device.stderr)
     device.process.send_signal(number)
     assert (device.wait(), device.next(), nodes.status("a")["state"]) == (0, None, "stopped")
+
+
+async def test_a_call_waits_for_a_restarted_node_that_is_still_looking_for_its_operator(nodes):
+    operator, services = nodes.operator(), nodes.services()
+    await_event(shop := nodes.device("shop", *services), "service_started")
+    nodes.join("buyer", nodes.invite()["token"]).json()
+    async with Mesh.joined(nodes.cli.home / "buyer", bind="127.0.0.1:0") as buyer:
+        peer = await buyer.find("tools")
+        for node in (operator, shop):
+            node.process.kill()
+            node.wait()
+        nodes.launch("shop", *services)
+        request = b'{"arguments": {"message": "welcome back"}}'
+        assert b"welcome back" in await peer.call("tool/tools/echo", request, patience=60)
