@@ -39,7 +39,11 @@ _OPTIONS: dict[str, Any] = {
     "allow_remote_refs": False,
     "skip_root_model": True,
     "base_class": f"{_SUPPORT}.Model",
-    "import_overrides": {"StrictInt": _SUPPORT, "StrictFloat": _SUPPORT, "MISSING": "pydantic"},
+    "import_overrides": {
+        "StrictInt": _SUPPORT,
+        "StrictFloat": _SUPPORT,
+        "MISSING": "pydantic_core",
+    },
     "custom_class_name_generator": str,
     "allow_leading_underscore_class_name": True,
     "strict_types": ["str", "int", "float", "bool"],

@@ -8,7 +8,8 @@ from datetime import UTC, datetime
 
 import pytest
 from mcp import ClientSession, StdioServerParameters, stdio_client
-from pydantic import MISSING, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
+from pydantic_core import MISSING
 
 from tests.support import typegen
 from tests.support.typegen import from_mcp, generate_all, load
@@ -16,7 +17,7 @@ from tests.typegen.samples import FEATURES, HOSTILE, TEXTS, WORDS
 
 PYTHON_USER = """
 from netmesh import Mesh
-from pydantic import MISSING
+from pydantic_core import MISSING
 
 from tools import count, shop_order as shop
 

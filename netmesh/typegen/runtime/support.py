@@ -1,4 +1,4 @@
-"""What the generated models and calls share. It needs pydantic 2.14 or newer."""
+"""What the generated models and calls share. It needs pydantic 2.13 or newer."""
 
 import re
 import sys
