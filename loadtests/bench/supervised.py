@@ -9,14 +9,14 @@ from loadtests.bench import crowd, deployment, network
 from netmesh import Mesh
 from netmesh.node.device import Device
 from netmesh.node.operations import Operations
-from netmesh.services.operations.proposal import Policy
+from netmesh.services.operations.model import Settings
 
 _JOINING_AT_ONCE = 16
 
 
 def supervision(mesh: Mesh) -> Operations:
     assert isinstance(mesh, Device)
-    return Operations(mesh, mesh.state, mesh.state.path / "store", Policy())
+    return Operations(mesh, mesh.state, mesh.state.path / "store", Settings())
 
 
 class Supervised:

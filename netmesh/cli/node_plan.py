@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from netmesh.authority.relations import Delegations
     from netmesh.cli.psk import PskSource
     from netmesh.rpc.access import Access
-    from netmesh.services.operations.proposal import Policy
+    from netmesh.services.operations.model import Settings
     from netmesh.store.state_dir import StateDir
 
 Role = Literal["operator", "device", "plain"]
@@ -102,15 +102,15 @@ class UpOptions(OptionGroup):
     ] = None
     operator: Annotated[
         list[str] | None,
-        option("--operator", "ENTITY", "Make this entity_id an operator, besides the node's own."),
+        option("--operator", "ENTITY", "Another operator's entity_id, or `none`. Remembered."),
     ] = None
     ice_threshold: Annotated[
         str | None,
-        option("--ice-threshold", "N", "How many operators must sign an `ice` commit. Default: 1."),
+        option("--ice-threshold", "N", "How many sign an `ice` commit. Remembered; at first 1."),
     ] = None
     ice_cooldown: Annotated[
         str | None,
-        option("--ice-cooldown", "DURATION", "The pause between `ice` commits. Default: 5m."),
+        option("--ice-cooldown", "DURATION", "The pause after `ice`. Remembered; at first 5m."),
     ] = None
     aggregators: Annotated[
         str | None,
@@ -149,7 +149,7 @@ class NodePlan:
     store_access: "Access"
     delegations: "Delegations"
     freshness: dict[str, int | None]
-    policy: "Policy"
+    settings: "Settings"
 
 
 def plan_node(
@@ -201,7 +201,7 @@ def plan_node(
         parse_access(options.store_allow, options.store_allow_members, "--store-allow"),
         authority.delegations(role == "operator"),
         authority.freshness(),
-        _policy(options),
+        _settings(options),
     )
 
 
@@ -232,19 +232,21 @@ def _role(state: "StateDir", options: UpOptions) -> Role:
     return "device" if options.join_from is not None or state.standing.read() else "plain"
 
 
-def _policy(options: UpOptions) -> "Policy":
-    from netmesh.services.operations.proposal import COOLDOWN_MS, MAX_OPERATORS, Policy
+def _settings(options: UpOptions) -> "Settings":
+    from netmesh.services.operations.model import Settings
+    from netmesh.services.operations.proposal import MAX_OPERATORS
 
     named = [each for text in options.operator or () for each in text.split(",")]
-    operators = frozenset(ids.parse_hex(each, "--operator, an entity_id,") for each in named)
-    threshold = parse_unsigned(options.ice_threshold or "1", "--ice-threshold")
+    keys = [] if [each.strip().lower() for each in named] == ["none"] else named
+    operators = frozenset(ids.parse_hex(each, "--operator, an entity_id,") for each in keys)
     if len(operators) >= MAX_OPERATORS:
         raise UsageError(f"a mesh can have at most {MAX_OPERATORS} operators")
-    if not threshold:
+    count, pause = options.ice_threshold, options.ice_cooldown
+    threshold = None if count is None else parse_unsigned(count, "--ice-threshold")
+    if threshold == 0:
         raise UsageError("--ice-threshold must be at least 1")
-    pause = options.ice_cooldown
-    cooldown = COOLDOWN_MS if pause is None else 1000 * parse_seconds(pause, "--ice-cooldown")
-    return Policy(operators, threshold, cooldown)
+    cooldown = None if pause is None else 1000 * parse_seconds(pause, "--ice-cooldown")
+    return Settings(operators if named else None, threshold, cooldown)
 
 
 def _token_file(source: str | None) -> Path | None:

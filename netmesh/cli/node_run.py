@@ -113,11 +113,14 @@ class NodeRun:
         mesh.discovery.watch()
         channels = await parts.enter_async_context(ChannelDesk(mesh, self._plan.state))
         self._operations |= AuthorityDesk(mesh).operations
-        store = own_store(mesh, self._plan.store, self._plan.store_access)
-        self._operations["serve_store"] = await parts.enter_async_context(store)
-        plan, on_stored = self._plan, self._operations["serve_store"]
-        operations = Operations(mesh, plan.state, plan.store, plan.policy, on_stored)
+        plan = self._plan
+        operations = Operations(
+            mesh, plan.state, plan.store, plan.settings, lambda: serve_store(), plan.store_access
+        )
         parts.callback(operations.close)
+        store = own_store(mesh, plan.store, plan.store_access, operations.open_store)
+        serve_store: Operation = await parts.enter_async_context(store)
+        self._operations["serve_store"] = serve_store
         self._look_again = operations.agent.look_again
         self._operations["operate"] = operations.operate
         await parts.enter_async_context(self._watching.serving(mesh, operations))

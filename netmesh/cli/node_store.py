@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import logging
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 from netmesh.base.background import background
@@ -11,6 +11,7 @@ from netmesh.base.errors import NetMeshError
 from netmesh.node.control_server import Operation
 from netmesh.node.mesh import Mesh
 from netmesh.rpc.access import Access
+from netmesh.store.content import ContentStore
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +19,9 @@ _LOOK_EVERY = 4.0
 
 
 @contextlib.asynccontextmanager
-async def own_store(mesh: Mesh, path: Path, access: Access) -> AsyncIterator[Operation]:
+async def own_store(
+    mesh: Mesh, path: Path, access: Access, open_store: Callable[[], ContentStore]
+) -> AsyncIterator[Operation]:
     """Yields the operation by which a command that has staged something has it served at once."""
     opening, is_tried = asyncio.Lock(), False
 
@@ -28,11 +31,10 @@ async def own_store(mesh: Mesh, path: Path, access: Access) -> AsyncIterator[Ope
             if is_tried or not path.exists() or mesh.unready == "stopping":
                 return
             from netmesh.node.transfer import serve_store
-            from netmesh.store.content import ContentStore
 
             is_tried = True
             try:
-                store = parts.enter_context(ContentStore(path))
+                store = parts.enter_context(open_store())
                 await parts.enter_async_context(serve_store(mesh, store, access=access))
             except (NetMeshError, OSError) as error:  # The node's other services matter more.
                 log.error("the store is not served: %s", error)

@@ -3,7 +3,6 @@
 import contextlib
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
-from dataclasses import replace
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -11,25 +10,26 @@ from typing import Any
 from netmesh.base import ids
 from netmesh.base.background import background
 from netmesh.base.changes import wait_for_event
-from netmesh.base.errors import ConnectError, NetMeshError, UsageError
+from netmesh.base.errors import ConnectError, NetMeshError
 from netmesh.node.device import Device
 from netmesh.node.mesh import Mesh
 from netmesh.node.operator import Operator
 from netmesh.rpc.access import Access
 from netmesh.rpc.link import Link
 from netmesh.rpc.stream import Stream
-from netmesh.services.operations.actions import Staged
+from netmesh.services.operations.actions import MAX_AUDIENCE, Staged
 from netmesh.services.operations.agent import Agent, Daemons, SavedOrders
 from netmesh.services.operations.audit import Audit
 from netmesh.services.operations.commits import Commits, Members
 from netmesh.services.operations.exchange import SERVICE, Exchange, Opening, Request
 from netmesh.services.operations.hub import Hub
-from netmesh.services.operations.model import ATTEND, Chain, Desired, Observed, Seen
-from netmesh.services.operations.proposal import Policy
+from netmesh.services.operations.model import ATTEND, Chain, Desired, Observed, Seen, Settings
 from netmesh.services.operations.replicas import Replicas
-from netmesh.services.operations.rules import require_known
+from netmesh.services.operations.rules import require_known, resolve
+from netmesh.services.operations.sharing import REPLICA, SharedStore
 from netmesh.services.operations.views import View
 from netmesh.store.audit_log import AuditLog, Filter
+from netmesh.store.content import ContentStore
 from netmesh.store.record_file import RecordFile
 from netmesh.store.state_dir import StateDir
 
@@ -47,15 +47,17 @@ class Operations:
         mesh: Mesh,
         state: StateDir,
         store: Path,
-        policy: Policy,
+        settings: Settings,
         on_stored: Callable[[], Awaitable[object]] = _nothing,
+        store_access: Access = Access.OWNER,
     ) -> None:
-        """`policy` counts at the hub alone, and its owner is an operator in any case."""
+        """`settings` count at the hub alone."""
         self.exchange = exchange = Exchange(mesh.identity.entity_id)
         self.offer = exchange.offer
         self.log_ring: Callable[[], list[Any]] = list
         self.recent_failures: Callable[[], list[Any]] = list
         self._mesh, self._id, self._epoch = mesh, mesh.identity.node_id, os.urandom(6)
+        self._store, self._store_access = store, store_access
         self._closing = contextlib.ExitStack()
         self.close = self._closing.close
         self._hub: Hub | None = None
@@ -68,7 +70,7 @@ class Operations:
             exchange.operators = self.agent.orders.operators
             self.agent.on_orders = lambda orders: setattr(exchange, "operators", orders.operators)
         else:
-            self._be_hub(state, replace(policy, operators=policy.operators | {exchange.owner}))
+            self._be_hub(state, settings)
         for operation in (self.snapshot, self.status, self.daemons, self.staged):
             self.offer(operation.__name__, operation)
         exchange.serve(mesh.gate)
@@ -104,15 +106,26 @@ class Operations:
 
     async def staged(self, content: bytes) -> Staged | None:
         found = await self._replicas.find(content)
-        return Staged(self._id, found.kind, found.size) if found else None
+        if found is None:
+            return None
+        # A replica is not this node's to pass on.
+        access = Access.OWNER if found.name == REPLICA else self._store_access
+        readers = sorted(ids.node_id(e) if isinstance(e, bytes) else e for e in access.allowed)
+        return Staged(
+            self._id,
+            found.kind,
+            found.size,
+            None if access.public else tuple(readers[: MAX_AUDIENCE // 2]),
+        )
 
-    def _be_hub(self, state: StateDir, policy: Policy) -> None:
+    def open_store(self) -> ContentStore:
+        """The node's store, as it is served to others."""
+        return SharedStore(
+            self._store, self.exchange.owner, lambda: self.agent.orders.hold.values()
+        )
+
+    def _be_hub(self, state: StateDir, settings: Settings) -> None:
         mesh, exchange = self._mesh, self.exchange
-        if policy.threshold > len(policy.operators):
-            raise UsageError(
-                f"--ice-threshold is {policy.threshold}, but the mesh has {len(policy.operators)} "
-                "operator(s), this node included; name more with --operator"
-            )
         if isinstance(mesh, Operator):
             audit = mesh.audit
         else:
@@ -123,9 +136,9 @@ class Operations:
             audit.refused({"kind": "read", "operation": operation[:60]}, asker, error, [], False)
 
         self._audit = audit
-        self._hub = hub = Hub(audit, policy.operators, mesh.directory.shun)
-        self._commits = Commits(hub, audit, policy, self._id, self._members)
-        exchange.operators, exchange.route = policy.operators, self._route_to_node
+        self._hub = hub = Hub(audit, settings, mesh.directory.shun)
+        self._commits = Commits(hub, audit, self._id, self._members)
+        exchange.operators, exchange.route = hub.policy.operators, self._route_to_node
         exchange.on_refusal = note_refusal
         mesh.gate.serve_stream(ATTEND, hub.attend, access=Access.PUBLIC)
         self.offer("propose", self._commits.propose, to_members=True)  # These are signed.
@@ -150,14 +163,16 @@ class Operations:
         }
         view = View(self._id, round_trips=round_trips, failures=self.recent_failures())
         if hub := self._hub:
-            self._commits.refresh()
+            view.policy = self._commits.refresh().report()
             ends = self._audit.store.ends()
             view.now_ms, view.desired, view.observed = hub.now_ms(), hub.desired, hub.observed
             view.emitted, view.audit_depth = list(hub.emitted), ends.head - ends.base
             return view
         agent, orders = self.agent, self.agent.orders
         chains = {
-            number: Chain(each.content, each.kind, each.size, each.copies, {self._id})
+            number: Chain(
+                each.content, each.kind, each.size, each.copies, {self._id}, audience=each.audience
+            )
             for number, each in orders.hold.items()
         }
         names = {link.caller.node_id: link.caller.name for link in self._mesh.switchboard.members}
@@ -180,7 +195,7 @@ class Operations:
             return None
         assert self._hub
         self._commits.refresh()
-        if (node := self._commits.resolve(request.node)) == self._id:
+        if (node := resolve(request.node, self._hub.observed)) == self._id:
             return None
         caller = self._hub.caller_of(node)
         if link := caller and self._mesh.switchboard.link_of(caller):

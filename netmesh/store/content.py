@@ -41,7 +41,8 @@ class Content(NamedTuple):
 
 
 class ChunkMissing(SdkError):
-    """The store does not have a chunk."""
+    def __init__(self, hash: bytes) -> None:
+        super().__init__(f"it does not have the chunk {hash.hex()[:16]}")
 
 
 class ContentStore:
@@ -90,6 +91,20 @@ class ContentStore:
             WHERE id = ? AND hash IN ({",".join("?" * len(hashes))})"""
         return self._select(query, id, *hashes) == [(len(set(hashes)),)]
 
+    def unlisted(
+        self, hashes: Sequence[bytes], *, ignoring: str, but: Sequence[bytes] = ()
+    ) -> list[bytes]:
+        """The chunks that nothing uses, apart from contents named `ignoring` and not in `but`."""
+        query = f"""SELECT hash FROM chunks WHERE hash IN ({",".join("?" * len(hashes))})
+            AND EXISTS (SELECT 1 FROM uses JOIN contents ON content = row
+            WHERE uses.hash = chunks.hash AND (name != ? OR id IN ({",".join("?" * len(but))})))"""
+        used = {hash for (hash,) in self._select(query, *hashes, os.fsencode(ignoring), *but)}
+        return [hash for hash in hashes if hash not in used]
+
+    def chunks_of(self, id: bytes) -> list[bytes]:
+        query = "SELECT DISTINCT hash FROM contents JOIN uses ON content = row WHERE id = ?"
+        return [hash for (hash,) in self._select(query, id)]
+
     def remove(self, content: Ref | str) -> int:
         """Remove a file or directory, by its ref or id. Return the bytes that only it used."""
         named = parse_ref_or_hash(content) if isinstance(content, str) else content
@@ -105,7 +120,7 @@ class ContentStore:
     def size_of(self, hash: bytes) -> int:
         for (size,) in self._select("SELECT size FROM chunks WHERE hash = ?", hash):
             return int(size)
-        raise _missing(hash)
+        raise ChunkMissing(hash)
 
     def read(self, hashes: Sequence[bytes]) -> bytes:
         """The chunks end to end, unchecked. Together they may be as large as one chunk can."""
@@ -125,7 +140,7 @@ class ContentStore:
                 for hash in hashes
             )
         except (KeyError, FileNotFoundError):
-            raise _missing(next((h for h in hashes if h not in rows), hashes[0])) from None
+            raise ChunkMissing(next((h for h in hashes if h not in rows), hashes[0])) from None
 
     @contextlib.contextmanager
     def staging(self) -> Iterator["Staging"]:
@@ -260,7 +275,3 @@ class Staging:
 
 def _content(ref: bytes, kind: Kind, name: bytes, size: int, staged_at: int) -> Content:
     return Content(Ref.decode(ref), kind, os.fsdecode(name), size, staged_at)
-
-
-def _missing(hash: bytes) -> ChunkMissing:
-    return ChunkMissing(f"it does not have the chunk {hash.hex()[:16]}")

@@ -85,7 +85,7 @@ def test_a_rolling_restart_a_lost_replica_and_a_freeze(harness, loadtest_image):
 
     operator.write("data", "precious")
     ref = ask(operator, "transfer", "send-blob", "data", "--stage")["blob_ref"]
-    ask(operator, "transfer", "keep", ref, "--copies", "2")
+    ask(operator, "transfer", "keep", ref, "--copies", "2", "--on", ",".join(WEB))
     [lost] = until(holders)
     webs[lost].process.stop()
     [heir] = until(lambda: holders() - {lost})

@@ -6,12 +6,13 @@ from contextlib import AsyncExitStack
 import msgspec
 import pytest
 
-from netmesh import Mesh
+from netmesh import Access, Mesh
 from netmesh.base.errors import NetMeshError
 from netmesh.node.operations import Operations
 from netmesh.node.operator import Operator
 from netmesh.services.operations import actions
-from netmesh.services.operations.proposal import Inquiry, Policy, Proposal
+from netmesh.services.operations.model import Settings
+from netmesh.services.operations.proposal import Inquiry, Proposal
 from netmesh.store import content_sources
 from netmesh.store.content import ContentStore
 
@@ -27,16 +28,18 @@ def _inline(_, work):
 
 
 class Node:
-    def __init__(self, mesh, policy):
+    def __init__(self, mesh, policy, access):
         self.mesh, self.id, self.key = mesh, mesh.identity.node_id, mesh.identity
         self.store = mesh.state.path / "store"
         self.life = AsyncExitStack()
-        self._policy = policy
+        self._policy, self._access = policy, access
 
     async def start(self):
         await self.life.enter_async_context(self.mesh)
         self.mesh.discovery.watch()
-        self.operations = Operations(self.mesh, self.mesh.state, self.store, self._policy)
+        self.operations = Operations(
+            self.mesh, self.mesh.state, self.store, self._policy, store_access=self._access
+        )
         await self.life.enter_async_context(self.operations.running(None))
         return self
 
@@ -76,17 +79,17 @@ class Fleet:
     async def start_hub(self, **policy):
         host = self._hosts.setdefault("hub", self.site.host())
         self.site.op = Operator(self.site.root / "operator", network=host, bind="0.0.0.0:7700")
-        self.hub = await self._run("hub", self.site.op, Policy(**policy))
+        self.hub = await self._run("hub", self.site.op, Settings(**policy))
 
-    async def start(self, name, kind="public"):
+    async def start(self, name, kind="public", access=Access.OWNER):
         if name not in self._hosts:
             self._hosts[name] = self.site.host(kind)
             await self.site.join(name, self._hosts[name])
         mesh = Mesh.joined(self.site.root / name, network=self._hosts[name], endpoint="up")
-        return await self._run(name, mesh, Policy())
+        return await self._run(name, mesh, Settings(), access)
 
-    async def _run(self, name, mesh, policy):
-        self.nodes[name] = node = Node(mesh, policy)
+    async def _run(self, name, mesh, policy, access=Access.OWNER):
+        self.nodes[name] = node = Node(mesh, policy, access)
         self.site.world.push_async_callback(node.life.aclose)
         return await node.start()
 
@@ -103,9 +106,9 @@ class Fleet:
     async def do(self, action, wait=0):
         return await self.commit(await self.propose(action), wait=wait)
 
-    async def keep(self, node, ref, copies):
+    async def keep(self, node, ref, copies, on=(), anywhere=True):
         staged = msgspec.convert(await node.ask("staged", content=ref.id), actions.Staged | None)
-        await self.do(action := actions.Keep(ref.id.hex(), copies, staged))
+        await self.do(action := actions.Keep(ref.id.hex(), copies, staged, on, anywhere))
         return action.chain
 
     async def audit(self, limit=100, **wanted):

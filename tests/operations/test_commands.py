@@ -124,7 +124,8 @@ def test_content_is_kept_and_can_be_received_from_its_replica(mesh, commands):
     ref = commands.json("transfer send-blob data --state-dir op")["blob_ref"]
     refused(commands.run(f"transfer keep {ref} --copies 17 --state-dir op"), 2, "at most 16")
     refused(commands.run(f"transfer keep {ref} --local"), 2, "running node")
-    chain = str(commands.json(f"transfer keep {ref} --copies 2 --state-dir op")["chain"])
+    refused(commands.run(keep := f"transfer keep {ref} --copies 2 --state-dir op"), 3, "--on NODE")
+    chain = str(commands.json(f"{keep} --on p")["chain"])
     until(
         lambda: (
             commands.json("snapshot get --state-dir p")["replicas"].get(chain, {}).get("holders")

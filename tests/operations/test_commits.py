@@ -232,3 +232,30 @@ async def test_an_idle_mesh_sends_no_orders_or_reports(site):
     news = fleet.hub.operations._hub.changes.next
     await asyncio.sleep(600)
     assert not news.is_set()
+
+
+@managed
+async def test_the_operators_and_the_threshold_stay_until_a_start_changes_them(site):
+    fleet = await Fleet.of(site, **TWO_OF_THREE)
+
+    async def restart(**settings):
+        await fleet["hub"].life.aclose()
+        await fleet.start_hub(**settings)
+        return (await fleet.hub.ask("snapshot"))["ice_policy"]
+
+    await refused(restart(operators=frozenset()), 2, "is 2, but the mesh has 1")
+    assert (await restart(cooldown_ms=0))["threshold"] == 2
+    assert (await restart())["cooldown_ms"] == 0
+    await refused(fleet.do(FREEZE), 5, "2 operators, and has 1")
+    await fleet.commit(await fleet.propose(FREEZE), ALICE, BOB)
+    alone = await restart(operators=frozenset(), threshold=1)
+    assert alone["operators"] == [fleet.hub.key.entity_id.hex()]
+    rows = [row["event"] for row in await fleet.audit()]
+    assert [row["threshold"] for row in rows if row["kind"] == "set_operators"] == [1, 2, 2]
+
+
+@managed
+async def test_a_reader_that_is_ahead_of_the_log_is_told_and_starts_again(site):
+    fleet = await Fleet.of(site, "a")
+    page = await fleet.hub.ask("audit_page", since=99, run=None, wait=0, wanted={})
+    assert (page["renumbered"], [row["seq"] for row in page["rows"]]) == (True, [1, 2])

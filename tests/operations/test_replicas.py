@@ -4,15 +4,26 @@ import asyncio
 import random
 from operator import itemgetter
 
+import msgspec
 import pytest
 
+from netmesh import Access
 from netmesh.contracts import manifest
 from netmesh.contracts import transfer as wire
-from netmesh.services.operations import actions
+from netmesh.rpc.errors import RpcError
+from netmesh.services.operations import actions, scrubbing
 from netmesh.services.operations.lending import Lender
+from netmesh.services.transfer.holder import Holder
 from netmesh.store.content import ContentStore
 from tests.operations.rig import Fleet, refused
 from tests.support.managed import managed
+
+LARGE = random.Random(2).randbytes(140_000)
+
+
+def only_chunk(node):
+    [chunk] = (path for path in (node.store / "chunks").rglob("*") if path.is_file())
+    return chunk
 
 
 async def keeping(site, names, copies, data=b"precious", **policy):
@@ -142,12 +153,11 @@ async def test_a_freeze_stops_all_but_forced_moves(site):
 
 @pytest.mark.parametrize("verb", ["clear", "global", "local", "on-peer"])
 @managed
-async def test_a_corrupt_source_is_avoided_until_the_list_is_flushed(site, verb):
-    data = random.Random(2).randbytes(140_000)
-    fleet, ref, chain = await keeping(site, "ab", 1, data)
+async def test_a_corrupt_source_is_avoided_until_the_list_is_flushed(site, verb, monkeypatch):
+    fleet, ref, chain = await keeping(site, "ab", 1, LARGE)
     a, b = fleet["a"], fleet["b"]
-    [chunk] = (path for path in (a.store / "chunks").rglob("*") if path.is_file())
-    chunk.write_bytes(bytes(len(data)))
+    monkeypatch.setattr(scrubbing, "_altered", lambda *_: None)  # The source does not notice.
+    (chunk := only_chunk(a)).write_bytes(bytes(len(LARGE)))
     await fleet.keep(a, ref, 2)
 
     async def avoided():
@@ -156,7 +166,7 @@ async def test_a_corrupt_source_is_avoided_until_the_list_is_flushed(site, verb)
     [entry] = await fleet.until(avoided, lambda found: found and found[0]["ttl_ms"] > 9000)
     assert (entry["node"], entry["peer"], b.has(ref)) == (b.id, a.id, False)
     assert "corrupt" in entry["reason"]
-    chunk.write_bytes(data)
+    chunk.write_bytes(LARGE)
     node = {"global": 0, "on-peer": a.id}.get(verb, b.id)
     action = (
         actions.ClearAvoidList(node) if verb == "clear" else actions.FlushAvoidLists(verb, node)
@@ -215,3 +225,64 @@ async def test_evicting_a_source_ends_its_migration_and_another_holder_takes_ove
     source = snapshot["in_flight_migrations"][0]["source_node"]
     await fleet.do(actions.ForceEvictReplica(chain, source))
     await fleet.until_held(chain, {name for name in "abc" if fleet[name].id != source})
+
+
+@managed
+async def test_content_goes_only_to_nodes_that_its_store_admits_or_that_are_named(site):
+    fleet = await Fleet.of(site, "bcd", cooldown_ms=0)
+    a = await fleet.start("a", access=Access.allow(fleet["b"].key.entity_id))
+    ref = a.stage(b"private")
+    await refused(fleet.keep(a, ref, 3, anywhere=False), 3, "only 2 node.*--on")
+    await refused(fleet.keep(a, ref, 3, ("7",), anywhere=False), 3, "no node")
+    chain = await fleet.keep(a, ref, 3, ("C",), anywhere=False)
+    await fleet.until_held(chain, {"a", "b", "c"})
+    await refused(fleet.do(actions.ForceCutover(chain, fleet["d"].id)), 3, "may not have")
+    drained = await fleet.do(actions.Drain(fleet["c"].id, 5000), wait=9)
+    assert (drained["maintenance"], having(fleet, ref)) == ("DrainFailed", {"a", "b", "c"})
+    await fleet.keep(fleet.hub, ref, 3, ("d",), anywhere=False)
+    await fleet.until_held(chain, {"a", "b", "d"})
+
+
+@managed
+async def test_a_holder_that_opens_its_store_does_not_open_a_replica(site):
+    fleet = await Fleet.of(site, "ac")
+    a, b, c = fleet["a"], await fleet.start("b", access=Access.PUBLIC), fleet["c"]
+    ref, own = a.stage(b"private"), b.stage(b"public")
+    await fleet.until_held(await fleet.keep(a, ref, 2, ("b",), anywhere=False), {"a", "b"})
+    await refused(fleet.keep(b, ref, 3, anywhere=False), 3, "only 2 node")
+    Holder(b.mesh.gate, b.life.enter_context(b.operations.open_store()), Access.PUBLIC)
+
+    async def fetch(node, content):
+        peer = await node.mesh.connect(str(b.mesh.contact).replace("0.0.0.0", b.mesh.network.ip))
+        request = msgspec.msgpack.encode(wire.Fetch(node.id >> 16, content.id, 0, 1, [content.id]))
+        asked = peer.call(wire.PROBE, content.id), peer.call(wire.FETCH, request)
+        answers = await asyncio.gather(*asked, return_exceptions=True)
+        return [each.status if isinstance(each, RpcError) else each[-7:] for each in answers]
+
+    assert await fetch(c, ref) == [wire.NOT_HELD] * 2
+    assert ((await fetch(c, own))[1], (await fetch(a, ref))[1]) == (b"public", b"private")
+    await fleet.keep(a, ref, 2)
+    await asyncio.sleep(1)
+    assert (await fetch(c, ref))[1] == b"private"
+
+
+@managed
+async def test_a_damaged_replica_is_found_and_mended(site, monkeypatch):
+    monkeypatch.setattr(scrubbing, "INTERVAL", 20)
+    fleet, ref, chain = await keeping(site, "ab", 2, LARGE)
+    await fleet.until_held(chain, {"a", "b"})
+    await fleet.start("c")
+    chunks = {name: only_chunk(fleet[name]) for name in "ab"}
+    for chunk, damage in ((chunks["b"], b"short"), (chunks["a"], bytes(len(LARGE)))):
+        chunk.write_bytes(damage)
+        await asyncio.sleep(25)
+        assert (chunk.read_bytes() == LARGE, await fleet.holders(chain)) == (True, {"a", "b"})
+    for chunk in chunks.values():
+        chunk.unlink()
+    await fleet.until_held(chain, set())
+
+    fleet["a"].stage(LARGE)
+    await fleet.until_held(chain, {"a", "b"}, within=70)
+    await fleet.keep(fleet.hub, ref, 0)
+    await asyncio.sleep(1)
+    assert having(fleet, ref) == {"a"}

@@ -8,12 +8,13 @@ from hypothesis import strategies as st
 from netmesh.services.operations.model import (
     Chain,
     Desired,
+    Migration,
     NodeState,
     Observed,
     Report,
     Seen,
 )
-from netmesh.services.operations.supervisor import MOST_AT_ONCE, Copy, Release, decide
+from netmesh.services.operations.supervisor import MOST_AT_ONCE, Cancel, Copy, Release, decide
 
 NOW = 10**6
 nodes = st.sets(st.integers(1, 6))
@@ -21,7 +22,7 @@ nodes = st.sets(st.integers(1, 6))
 
 def mesh(copies, holding, *, offline=(), cordoned=(), drained=(), chains=1):
     states = {n: NodeState(0, n in cordoned, 1 if n in drained else None) for n in range(1, 7)}
-    kept = {c: Chain("00", "blob", 1, copies, set(holding)) for c in range(chains)}
+    kept = {c: Chain("00", "blob", 1, copies, set(holding), audience=None) for c in range(chains)}
     seen = {
         n: Seen(b"", Report(replicas=frozenset(kept if n in holding else ()))) for n in range(1, 7)
     }
@@ -59,3 +60,11 @@ def test_a_node_that_was_not_given_a_chain_is_not_believed_to_hold_it():
 def test_many_chains_spread_and_take_turns():
     steps = decide(*mesh(2, {1}, chains=50), NOW)
     assert len({step.target for step in steps}) == len(steps) == MOST_AT_ONCE
+
+
+def test_a_source_that_lets_go_loses_its_migrations_in_the_same_pass():
+    desired, observed = mesh(3, {1, 2})
+    observed.migrations[9] = Migration(0, 1, 3, NOW)
+    assert decide(desired, observed, NOW) == []
+    desired.chains[0].barred[1] = "evicted"
+    assert decide(desired, observed, NOW) == [Release(0, 1, discard=True), Cancel(9)]

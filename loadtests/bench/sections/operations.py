@@ -84,7 +84,7 @@ def _calls(bench: Bench) -> None:
         own = "--state-dir", operator.directory
         (content := operator.directory / "content").write_bytes(bytes(1000))
         ref = json.loads(output_of(NET_MESH, "transfer", "send-blob", content, *own))["blob_ref"]
-        output_of(NET_MESH, "transfer", "keep", ref, "--copies", "16", *own)
+        output_of(NET_MESH, "transfer", "keep", ref, "--copies", "16", "--anywhere", *own)
         options = operator.invite(200), "127.0.1", "direct"
         plain, supervised = (
             Trial(

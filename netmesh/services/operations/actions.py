@@ -8,8 +8,10 @@ import msgspec
 Id = Annotated[int, msgspec.Meta(ge=0)]
 LONGEST_MS = 366 * 86_400_000
 Millis = Annotated[int, msgspec.Meta(ge=0, le=LONGEST_MS)]
+_Name = Annotated[str, msgspec.Meta(max_length=64)]
 MAX_COPIES = 16
 MAX_CHAINS = 1024
+MAX_AUDIENCE = 256
 
 
 def _kind(name: str) -> str:
@@ -70,12 +72,17 @@ class Staged(msgspec.Struct, frozen=True):
     node: Id
     kind: Literal["blob", "dir"]
     size: Id
+    readers: Annotated[tuple[Id, ...], msgspec.Meta(max_length=MAX_AUDIENCE)] | None = ()
+    """The node ids and origin hashes that the store admits, or None for every member."""
 
 
 class Keep(_Action, frozen=True):
     content: Annotated[str, msgspec.Meta(pattern=r"\A[0-9a-f]{64}\Z")]
     copies: Annotated[int, msgspec.Meta(ge=0, le=MAX_COPIES)]
     source: Staged | None
+    on: Annotated[tuple[_Name, ...], msgspec.Meta(max_length=MAX_AUDIENCE)] = ()
+    """The ids or names of further nodes that may hold it."""
+    anywhere: bool = False
 
     @property
     def chain(self) -> int:

@@ -88,7 +88,7 @@ class Agent:
 
     async def run(self, attachment: Attachment) -> None:
         try:
-            async with background(self._obey()):
+            async with background(self._obey(), self._replicas.scrubber.run()):
                 await self._has_looked.wait()
                 while not self._hub.is_closed:
                     while not attachment.is_attached:
@@ -151,7 +151,7 @@ class Agent:
         if self.report.maintenance == "EnteringMaintenance" and orders.state.drain_by_ms:
             return min(max(orders.state.drain_by_ms - self.now_ms(), 0) / 1000, _LOOK_EVERY)
         is_unwell = any(each.state in ("crash_loop", "restarting") for each in self.report.daemons)
-        return _LOOK_EVERY if orders.hold or is_unwell else None
+        return _LOOK_EVERY if orders.hold or orders.release or is_unwell else None
 
     def _observe(self, orders: Orders) -> Report:
         replicas, daemons = self._replicas, tuple(self._daemons()[:MAX_DAEMONS])
@@ -195,7 +195,7 @@ class Agent:
         if busy := named("starting", "running", "restarting", "crash_loop", "stopping"):
             left.append(f"calls are still running on {busy}")
         if held := len(self._replicas.held):
-            left.append(f"{held} replica(s) have not been taken by another node")
+            left.append(f"{held} replica(s) have no other node to go to yet")
         if not left:
             return "Maintenance", None
         is_late = self.now_ms() >= orders.state.drain_by_ms

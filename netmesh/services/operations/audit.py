@@ -29,7 +29,7 @@ class Audit:
         self.store = store
         self.changes = Changes()
         self._clock = wall_clock
-        self._owner = owner
+        self.owner = owner
         self._allowances: BoundedDict[bytes, TokenBucket] = BoundedDict(1024)
         self._shared_allowance = TokenBucket(1, 100)
         self._unrecorded = 0
@@ -39,14 +39,14 @@ class Audit:
 
     def happened(self, kind: str, *, by_owner: bool = True, **details: object) -> None:
         """For what has been done already, and stands even if it cannot be recorded."""
-        operators = [ids.origin_hash(self._owner)] if by_owner else []
+        operators = [ids.origin_hash(self.owner)] if by_owner else []
         self._append({"kind": kind, **details}, operators, "Accepted", False)
 
     def refused(
         self, event: Event, asker: bytes, error: NetMeshError, signers: list[int], forced: bool
     ) -> None:
         """Others' refusals are rationed, or a flood of them would push out the past."""
-        if asker != self._owner:
+        if asker != self.owner:
             allowance = self._allowances.setdefault(asker, TokenBucket(0.1, 20))
             if not (allowance.take(now := self._clock()) and self._shared_allowance.take(now)):
                 self._unrecorded += 1
@@ -62,6 +62,8 @@ class Audit:
 
     async def follow(self, since: int, run: None, wait: float, wanted: Filter) -> Any:
         """A page like those of `tail_desk`. Numbers outlast a restart, so there is no `run`."""
+        if renumbered := since > self.store.ends().head:  # The log is another, or an older copy.
+            since, wait = 0, 0
         changed, wanted = self.changes.next, msgspec.structs.replace(wanted, since=since)
         if not (rows := self.store.read(wanted, _PAGE, newest_first=False)):
             await wait_for_event(changed, min(wait, LONGEST_WAIT))
@@ -73,7 +75,7 @@ class Audit:
             "last": ends.head,
             "missed": max(ends.base - since, 0),
             "run": run,
-            "renumbered": False,
+            "renumbered": renumbered,
         }
 
     async def verify(self, witness: tuple[int, str] | None) -> Any:

@@ -11,7 +11,7 @@ from msgspec import Meta
 
 from netmesh.base import ids
 from netmesh.base.changes import wait_for_event
-from netmesh.base.errors import CredentialError, UsageError
+from netmesh.base.errors import CredentialError
 from netmesh.services.operations import actions, rules
 from netmesh.services.operations.actions import Action, Forced
 from netmesh.services.operations.audit import Audit
@@ -60,22 +60,8 @@ def commit_to_nothing(
 
 
 class Commits:
-    def __init__(
-        self, hub: Hub, audit: Audit, policy: Policy, mesh: int, members: Callable[[], Members]
-    ) -> None:
+    def __init__(self, hub: Hub, audit: Audit, mesh: int, members: Callable[[], Members]) -> None:
         self._hub, self._audit, self._mesh, self._members = hub, audit, mesh, members
-        self._configured = policy
-        event = {
-            "kind": "set_operators",
-            "operators": sorted(each.hex() for each in policy.operators),
-            "threshold": policy.threshold,
-            "cooldown_ms": policy.cooldown_ms,
-        }
-        is_usual = policy == Policy(policy.operators) and len(policy.operators) == 1
-        if (summary := "" if is_usual else repr(event)) != hub.desired.policy:
-            with hub.changing() as desired:
-                desired.policy = summary
-                audit.store.append(hub.now_ms(), event, [])
 
     def refresh(self) -> Policy:
         """Look at who the members are. The key of one that was removed signs nothing."""
@@ -83,18 +69,7 @@ class Commits:
         observed.names = names
         for node in map(ids.node_id, removed):
             observed.nodes.pop(node, None)
-        return replace(self._configured, operators=self._configured.operators - removed)
-
-    def resolve(self, text: str) -> int:
-        """The node with this id or name, as of the last `refresh`."""
-        with contextlib.suppress(UsageError):
-            return ids.parse_id(text, "")
-        with contextlib.suppress(UsageError):
-            return ids.node_id(ids.parse_hex(text, ""))
-        for node, name in self._hub.observed.names.items():
-            if name and name == text.strip().lower():
-                return node
-        raise Refusal("unknown", f"this mesh has no node called {text[:64]!r}; see `member ls`")
+        return replace(self._hub.policy, operators=self._hub.policy.operators - removed)
 
     async def propose(self, inquiry: bytes) -> Proposal:
         try:
@@ -109,7 +84,9 @@ class Commits:
                 raise Refusal("stale", "this machine's clock is far from the operator's; set both")
             signers.append(ids.origin_hash(signer))
             if asked.name is not None and actions.node_of(action) is not None:
-                action = msgspec.structs.replace(action, node=self.resolve(asked.name))
+                action = msgspec.structs.replace(
+                    action, node=rules.resolve(asked.name, hub.observed)
+                )
             rules.require_possible(action, hub.desired, hub.observed)
         return propose(action, self._mesh, hub.desired, hub.observed, now, asked.life_ms)
 

@@ -14,7 +14,7 @@ import msgspec
 from netmesh.base import ids
 from netmesh.base.background import background
 from netmesh.base.changes import Changes, wait_for_event
-from netmesh.base.errors import NetMeshError, SdkError
+from netmesh.base.errors import NetMeshError, SdkError, UsageError
 from netmesh.base.limits import MIB
 from netmesh.base.log_marks import marks
 from netmesh.rpc.access import Caller
@@ -34,7 +34,9 @@ from netmesh.services.operations.model import (
     Orders,
     Report,
     Seen,
+    Settings,
 )
+from netmesh.services.operations.proposal import Policy
 from netmesh.wire.status import Status
 
 log = logging.getLogger(__name__)
@@ -56,9 +58,7 @@ class _Attendant:
 
 
 class Hub:
-    def __init__(
-        self, audit: Audit, operators: frozenset[bytes], shun: Callable[[set[int]], None]
-    ) -> None:
+    def __init__(self, audit: Audit, settings: Settings, shun: Callable[[set[int]], None]) -> None:
         """`shun` is told which nodes callers should turn to last."""
         self.now_ms = audit.now_ms
         self.observed = Observed(settled_at_ms=self.now_ms() + _SETTLING_MS)
@@ -66,11 +66,12 @@ class Hub:
         """The number, kind and time of the latest steps."""
         self.changes = Changes()
         """A node has reported, or has gone."""
-        self._store, self._operators, self._shun = audit.store, operators, shun
+        self._store, self._shun = audit.store, shun
         self._attendants: dict[int, _Attendant] = {}
         self._wanted = asyncio.Event()
         self._saved = self._store.state() or msgspec.msgpack.encode(Desired())
         self.desired = self._restored()
+        self.policy = self._configure(audit.owner, settings)
         self._send_orders()
 
     def caller_of(self, node: int) -> Caller | None:
@@ -141,6 +142,26 @@ class Hub:
                     nodes[node].gone_at_ms = self.now_ms()
                 self._note_news()
 
+    def _configure(self, owner: bytes, given: Settings) -> Policy:
+        """What this start leaves unsaid stays as it was."""
+        earlier = self.desired.settings
+        policy = Policy.of(owner, settings := given.over(earlier))
+        if policy.threshold > len(policy.operators):
+            raise UsageError(
+                f"--ice-threshold is {policy.threshold}, but the mesh has {len(policy.operators)} "
+                "operator(s), this node included; lower it, or name more with --operator"
+            )
+        if given.operators is None and earlier.operators:
+            log.warning(
+                "the %d other operator(s) of the last start remain; `--operator none` removes them",
+                len(earlier.operators),
+            )
+        if policy != Policy.of(owner, earlier):
+            with self.changing() as desired:
+                desired.settings = settings
+                self._store.append(self.now_ms(), {"kind": "set_operators", **policy.report()}, [])
+        return policy
+
     def _note_news(self) -> None:
         self._wanted.set()
         self.changes.notify()
@@ -196,19 +217,19 @@ class Hub:
         for number, chain in desired.chains.items():
             about = chain.content, chain.kind, chain.size, chain.copies
             for node in chain.placed:
-                parts[node]["hold"][number] = Holding(*about)
+                parts[node]["hold"][number] = Holding(*about, audience=chain.audience)
             for node, discard in chain.leaving.items():
                 parts[node]["release"][number] = Holding(*about, discard)
         for number, each in self.observed.migrations.items():
-            if each.chain not in parts[each.source]["hold"]:
-                continue  # Its source has just been told to let go, and the next pass cancels it.
             source, target = nodes[each.source], nodes[each.target]
             parts[each.source]["lend"] += (Errand(number, each.chain, target.entity),)
             if number in source.report.lending:
                 parts[each.target]["fetch"] += (Errand(number, each.chain, source.entity),)
         for node, attendant in self._attendants.items():
             own = parts.get(node, {})
-            orders = Orders(self._operators, desired.frozen_until_ms, desired.node(node), **own)
+            orders = Orders(
+                self.policy.operators, desired.frozen_until_ms, desired.node(node), **own
+            )
             if orders != attendant.orders:
                 attendant.orders = orders
                 attendant.woken.set()

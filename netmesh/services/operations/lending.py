@@ -16,6 +16,7 @@ from netmesh.rpc.gate import Gate
 from netmesh.rpc.peer import Peer
 from netmesh.rpc.switchboard import Switchboard
 from netmesh.services.operations.model import Errand, Holding
+from netmesh.services.operations.sharing import REPLICA
 from netmesh.services.transfer.fetcher import Fetcher, Pieces
 from netmesh.services.transfer.offload import in_thread
 from netmesh.services.transfer.search import Search
@@ -25,8 +26,6 @@ from netmesh.wire import leb128
 
 NAME = "netmesh.replica"
 """What a source announces, to its targets alone."""
-REPLICA = "a replica"
-"""The name under which a store lists a copy that the supervisor made."""
 _REF = "netmesh.transfer.ref"
 
 
@@ -78,7 +77,7 @@ class Lender(Peer):
 async def borrow(
     lender: Lender, store: ContentStore, holding: Holding, progress: Callable[[int], None]
 ) -> None:
-    """Copy the content into the store, whole or not at all."""
+    """Copy the content into the store, whole or not at all. That mends a damaged copy."""
     try:
         ref = Ref.decode(await lender.call(_REF))
     except leb128.Malformed as error:
@@ -107,5 +106,6 @@ async def borrow(
             listing = None
             files = (entry for entry in entries if isinstance(entry, manifest.File))
             await fetcher.fetch(dict.fromkeys(c for file in files for c in file.ref.chunks), keep)
-        if await in_thread(store.find, ref.id) is None:  # Its owner may have staged it meanwhile.
-            await in_thread(staging.finish, ref, holding.kind, REPLICA, holding.size)
+        found = await in_thread(store.find, ref.id)  # What its owner has staged stays the owner's.
+        name = found.name if found else REPLICA
+        await in_thread(staging.finish, ref, holding.kind, name, holding.size)

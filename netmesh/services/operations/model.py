@@ -10,6 +10,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from netmesh.base import ids
 from netmesh.contracts.daemons import daemon_id
 from netmesh.services.operations.actions import MAX_CHAINS, Id
 
@@ -25,6 +26,14 @@ Maintenance = Literal[
 ]
 _Text = Annotated[str, Meta(max_length=MAX_TEXT)]
 _Ids = Annotated[frozenset[Id], Meta(max_length=MAX_CHAINS)]
+Audience = frozenset[int] | None
+"""The node ids and origin hashes that may have a chain, or None for every member."""
+
+
+def is_among(entity: bytes, audience: Audience) -> bool:
+    return (
+        audience is None or ids.node_id(entity) in audience or ids.origin_hash(entity) in audience
+    )
 
 
 class NodeState(Struct, omit_defaults=True):
@@ -52,6 +61,20 @@ class Chain(Struct):
     """Those told to let go, each with whether even a copy that its owner staged must go."""
     barred: dict[int, Literal["dropped", "evicted", "killed"]] = {}
     pinned: int | None = None
+    audience: Audience = frozenset()
+
+
+class Settings(Struct, frozen=True, omit_defaults=True):
+    """What starts of the hub have said of its operators. None is what they have not said."""
+
+    operators: frozenset[bytes] | None = None
+    """Besides its owner."""
+    threshold: int | None = None
+    cooldown_ms: int | None = None
+
+    def over(self, earlier: "Settings") -> "Settings":
+        said = {k: v for k, v in msgspec.structs.asdict(self).items() if v is not None}
+        return msgspec.structs.replace(earlier, **said)
 
 
 class Desired(Struct):
@@ -60,8 +83,7 @@ class Desired(Struct):
     frozen_until_ms: int = 0
     forced_at_ms: dict[int, int] = {}
     """By node, or under 0 for the whole mesh."""
-    policy: str = ""
-    """The operators and the threshold as last audited."""
+    settings: Settings = Settings()
 
     def node(self, node: int) -> NodeState:
         return self.nodes.get(node) or NodeState()
@@ -113,6 +135,7 @@ class Holding(Struct, frozen=True):
     size: int
     copies: int
     discard: bool = False
+    audience: Audience = frozenset()
 
 
 class Orders(Struct, frozen=True):
@@ -180,6 +203,10 @@ class Observed:
             for node in chain.placed
             if (seen := self.nodes.get(node)) and seen.is_online and number in seen.report.replicas
         )
+
+    def may_have(self, node: int, chain: Chain) -> bool:
+        seen = self.nodes.get(node)
+        return seen is not None and is_among(seen.entity, chain.audience)
 
     def avoided(self, node: int, now_ms: int) -> dict[int, Avoided]:
         entries = self.avoid.get(node, {})

@@ -16,7 +16,7 @@ from netmesh.crypto.identity import Identity, is_signed_by
 from netmesh.crypto.signed import SignedRecord
 from netmesh.services.operations.actions import Action, Forced, Id
 from netmesh.services.operations.blast import Blast, simulate
-from netmesh.services.operations.model import Desired, Observed
+from netmesh.services.operations.model import Desired, Observed, Settings
 from netmesh.services.operations.refusals import Refusal, not_an_operator
 
 VERSION = 1
@@ -91,6 +91,20 @@ class Policy:
     threshold: int = 1
     """Of signatures on a forced action. Any other needs one."""
     cooldown_ms: int = COOLDOWN_MS
+
+    @classmethod
+    def of(cls, owner: bytes, settings: Settings) -> "Policy":
+        cooldown = COOLDOWN_MS if settings.cooldown_ms is None else settings.cooldown_ms
+        return cls(
+            frozenset([owner, *(settings.operators or ())]), settings.threshold or 1, cooldown
+        )
+
+    def report(self) -> dict[str, Any]:
+        return {
+            "operators": sorted(each.hex() for each in self.operators),
+            "threshold": self.threshold,
+            "cooldown_ms": self.cooldown_ms,
+        }
 
     def signers(self, proposal: Proposal, signatures: Sequence[Signature]) -> list[int]:
         """Their operator ids, each once. Every signature must be an operator's, and good."""

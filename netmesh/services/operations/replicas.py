@@ -14,6 +14,8 @@ from netmesh.services.attachment import Attachment
 from netmesh.services.discovery import Discovery
 from netmesh.services.operations import lending
 from netmesh.services.operations.model import MAX_TEXT, Errand, Holding, Orders
+from netmesh.services.operations.scrubbing import Scrubber
+from netmesh.services.operations.sharing import REPLICA
 from netmesh.services.transfer.offload import in_thread
 from netmesh.store.content import Content, ContentStore
 from netmesh.transport.contact import Contact
@@ -43,6 +45,7 @@ class Replicas:
         self._opened: ContentStore | None = None
         self._fetching: dict[int, asyncio.Task[None]] = {}
         self._targets: set[bytes] = set()
+        self.scrubber = Scrubber(lambda: self._store, lambda: self.on_change())
 
     @property
     def _store(self) -> ContentStore:
@@ -56,19 +59,20 @@ class Replicas:
     async def obey(self, orders: Orders) -> None:
         """May be repeated at any time, to see whether the store has changed."""
         await self._stop_fetching(but={errand.migration for errand in orders.fetch})
+        self.released = self.released.intersection(orders.release)
         try:
             self._lend(orders)
             for number in orders.release.keys() - self.released:
                 await self._release(orders.release[number])
+                self.released |= {number}
             listed = await in_thread(self._store.ids) if orders.hold else set()
         except (NetMeshError, OSError) as error:
             if self.held:
                 log.error("the replicas are out of reach: %s", error)
             listed = set()
-        self.released = frozenset(orders.release)
-        self.held = frozenset(
-            number for number, each in orders.hold.items() if bytes.fromhex(each.content) in listed
-        )
+        wanted = {bytes.fromhex(each.content): number for number, each in orders.hold.items()}
+        self.scrubber.watch(present := listed & wanted.keys())
+        self.held = frozenset(wanted[content] for content in present - self.scrubber.damaged)
         for errand in orders.fetch:
             if errand.migration not in self._fetching and errand.chain not in self.held:
                 work = self._fetch(errand, orders.hold[errand.chain])
@@ -89,7 +93,7 @@ class Replicas:
 
     async def _release(self, holding: Holding) -> None:
         found = await self.find(bytes.fromhex(holding.content))
-        if found and (holding.discard or found.name == lending.REPLICA):
+        if found and (holding.discard or found.name == REPLICA):
             await in_thread(self._store.remove, found.ref)
 
     def _lend(self, orders: Orders) -> None:
@@ -101,6 +105,7 @@ class Replicas:
                 loan = lending.lend(self._switchboard.gate, self._store, errand, content)
                 self.lending[errand.migration] = stack = contextlib.ExitStack()
                 stack.enter_context(loan)
+                stack.callback(self.scrubber.suspect, content)  # The copy may have failed.
         if (targets := {errand.peer for errand in orders.lend}) != self._targets:
             self._targets = targets
             self._attachment.withdraw(lending.NAME)
@@ -116,6 +121,7 @@ class Replicas:
             lender = lending.Lender(self._switchboard, await self._locate(errand), errand.migration)
             with contextlib.closing(lender):
                 await lending.borrow(lender, self._store, holding, progress)
+            self.scrubber.trust(bytes.fromhex(holding.content))
             await self._on_stored()
         except (NetMeshError, OSError) as error:
             self.failed[errand.migration] = str(error)[:MAX_TEXT]

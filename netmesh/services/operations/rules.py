@@ -1,13 +1,16 @@
 """Whether a proposal may be committed, and what its action then changes. No I/O."""
 
+import contextlib
 import math
 from collections.abc import Sequence
 
+from netmesh.base import ids
+from netmesh.base.errors import UsageError
 from netmesh.base.ids import format_id
 from netmesh.services.operations import actions
-from netmesh.services.operations.actions import MAX_CHAINS, Action, Forced, node_of
+from netmesh.services.operations.actions import MAX_AUDIENCE, MAX_CHAINS, Action, Forced, node_of
 from netmesh.services.operations.blast import simulate
-from netmesh.services.operations.model import Chain, Desired, NodeState, Observed
+from netmesh.services.operations.model import Audience, Chain, Desired, NodeState, Observed
 from netmesh.services.operations.proposal import VERSION, Policy, Proposal
 from netmesh.services.operations.refusals import Refusal
 
@@ -57,6 +60,18 @@ def require_allowed(
         )
 
 
+def resolve(text: str, observed: Observed) -> int:
+    """The node with this id, entity id or name."""
+    with contextlib.suppress(UsageError):
+        return ids.parse_id(text, "")
+    with contextlib.suppress(UsageError):
+        return ids.node_id(ids.parse_hex(text, ""))
+    for node, name in observed.names.items():
+        if name and name == text.strip().lower():
+            return node
+    raise Refusal("unknown", f"this mesh has no node called {text[:64]!r}; see `member ls`")
+
+
 def require_known(node: int, observed: Observed) -> None:
     if node not in observed.names and node not in observed.nodes:
         raise Refusal("unknown", f"this mesh has no node {format_id(node)}; see `member ls`")
@@ -75,8 +90,13 @@ def require_possible(action: Action, desired: Desired, observed: Observed) -> No
         case actions.ForceEvictReplica(number, _):
             _kept(number, desired)
         case actions.ForceCutover(number, node):
-            _kept(number, desired)
+            chain = _kept(number, desired)
             _require_in_service(node, desired, observed)
+            if not observed.may_have(node, chain):
+                raise Refusal(
+                    "impossible",
+                    f"{format_id(node)} may not have that content; `transfer keep --on` allows it",
+                )
         case actions.ForceRestartDaemon(number, name):
             found = observed.daemon(number)
             if found is None or found[1].name != name:
@@ -86,6 +106,7 @@ def require_possible(action: Action, desired: Desired, observed: Observed) -> No
             raise Refusal("unknown", f"no migration {number} is in flight; see `snapshot get`")
         case actions.Keep():
             _require_keepable(action, desired)
+            _require_room(action, _audience(action, desired, observed))
 
 
 def apply(
@@ -101,7 +122,7 @@ def apply(
         case actions.ThawCluster():
             desired.frozen_until_ms = 0
         case actions.Keep():
-            node = _keep(action, desired)
+            node = _keep(action, _audience(action, desired, observed), desired)
         case actions.ForceRestartDaemon(number, name) if found := observed.daemon(number):
             node = found[0]
             desired.nodes.setdefault(node, NodeState()).restarts[name] = commit
@@ -157,7 +178,19 @@ def _apply_on_node(
                 chain.pinned = None if chain.pinned == node else chain.pinned
 
 
-def _keep(action: actions.Keep, desired: Desired) -> int | None:
+def _audience(action: actions.Keep, desired: Desired, observed: Observed) -> Audience:
+    """Those whom the first source's store admits, and those whom operators have named since."""
+    named = {resolve(each, observed) for each in action.on}
+    for node in named:
+        require_known(node, observed)
+    source, chain = action.source, desired.kept.get(action.chain)
+    before = chain.audience if chain else source.readers if source else ()
+    if before is None or action.anywhere:
+        return None
+    return frozenset([*before, *named, *([source.node] if source else [])])
+
+
+def _keep(action: actions.Keep, audience: Audience, desired: Desired) -> int | None:
     source, chains = action.source, desired.chains
     if action.chain not in chains:
         assert source
@@ -165,7 +198,7 @@ def _keep(action: actions.Keep, desired: Desired) -> int | None:
             del chains[next(number for number, chain in chains.items() if not chain.copies)]
         chains[action.chain] = Chain(action.content, source.kind, source.size, action.copies)
     chain = chains[action.chain]
-    chain.copies = action.copies
+    chain.copies, chain.audience = action.copies, audience
     if not action.copies:
         chain.barred, chain.pinned = {}, None
     elif source:
@@ -221,3 +254,14 @@ def _require_keepable(action: actions.Keep, desired: Desired) -> None:
         )
     if len(desired.kept) >= MAX_CHAINS:
         raise Refusal("impossible", f"a mesh keeps at most {MAX_CHAINS} chains")
+
+
+def _require_room(action: actions.Keep, audience: Audience) -> None:
+    if audience is not None and len(audience) > MAX_AUDIENCE:
+        raise Refusal("impossible", f"at most {MAX_AUDIENCE} nodes can be named; use --anywhere")
+    if audience is not None and len(audience) < action.copies:
+        raise Refusal(
+            "impossible",
+            f"only {len(audience)} node(s) may have that content, and a node can read what it "
+            "holds; name others with --on NODE,NODE, or let every member with --anywhere",
+        )

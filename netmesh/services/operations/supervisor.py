@@ -63,21 +63,27 @@ class _Pass:
 
     def steps(self) -> Iterator[Step]:
         incoming: defaultdict[int, set[int]] = defaultdict(set)
+        outgoing: defaultdict[tuple[int, int], list[int]] = defaultdict(list)
         for number, migration in self._observed.migrations.items():
             if self._is_pointless(migration):
                 yield Cancel(number)
             else:
                 incoming[migration.chain].add(migration.target)
+                outgoing[migration.chain, migration.source].append(number)
                 self._count(migration.source, migration.target)
         for number, chain in self._desired.chains.items():
             holders = self._observed.holders(number, chain)
             staying = [node for node in holders if self._may_stay(chain, node)]
             releases = list(self._releases(number, chain, holders, staying))
             yield from releases
+            for source in (each.node for each in releases):
+                yield from map(Cancel, outgoing[number, source])
             if chain.copies and not releases:
                 yield from self._copies(number, chain, holders, staying, incoming[number])
 
     def _may_stay(self, chain: Chain, node: int) -> bool:
+        if node in self._observed.nodes and not self._observed.may_have(node, chain):
+            return False
         return node not in chain.barred and self._desired.node(node).drain_by_ms is None
 
     def _is_pointless(self, migration: Migration) -> bool:
@@ -115,8 +121,13 @@ class _Pass:
                 yield copy
         if missing <= 0 or self._is_frozen or all(self._busy[n] >= MOST_AT_ONCE for n in holders):
             return
-        for target in sorted(self._open - taken, key=lambda n: (self._load[n], _draw(number, n))):
-            if copy := self._pair(number, holders, target):
+
+        def rank(node: int) -> tuple[bool, int, bytes]:
+            """First a node that has been given the chain, whose damaged copy this mends."""
+            return node not in chain.placed, self._load[node], _draw(number, node)
+
+        for target in sorted(self._open - taken, key=rank):
+            if self._may_stay(chain, target) and (copy := self._pair(number, holders, target)):
                 yield copy
                 if not (missing := missing - 1):
                     return

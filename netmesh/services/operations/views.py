@@ -38,6 +38,7 @@ class View:
     emitted: list[tuple[int, str, int]] = field(default_factory=list)
     failures: list[Any] = field(default_factory=list)
     audit_depth: int = 0
+    policy: Json | None = None
 
     def daemons(self) -> list[Json]:
         rows = []
@@ -80,6 +81,7 @@ class View:
             "in_flight_migrations": self._migrations(),
             "runtime_epoch_id": epoch,
             **({"local": self._peer(self.node)} if self.observed.nodes else {}),
+            **({"ice_policy": self.policy} if self.policy else {}),
         }
 
     def status(self) -> Json:
@@ -138,6 +140,7 @@ class View:
                 "leader": None,
                 "content": chain.content,
                 "size": chain.size,
+                "audience": "members" if chain.audience is None else sorted(chain.audience),
                 "barred": sorted(chain.barred),
                 "pinned": chain.pinned,
             }

@@ -1,6 +1,7 @@
 """Disk work beside the event loop."""
 
 import asyncio
+import contextvars
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
@@ -13,7 +14,8 @@ async def in_thread(work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> 
 
     So the caller may close whatever the work uses as soon as this returns or raises.
     """
-    running = asyncio.get_running_loop().run_in_executor(None, lambda: work(*args, **kwargs))
+    run = contextvars.copy_context().run
+    running = asyncio.get_running_loop().run_in_executor(None, lambda: run(work, *args, **kwargs))
     try:
         return await asyncio.shield(running)
     finally:
