@@ -100,7 +100,7 @@ class Committer:
         )
         if not result["applied"]:
             notice(
-                f"The commit is recorded, but `net-mesh up` on {ids.format_id(result['node'])} has "
+                f"The commit is recorded, but the node {ids.format_id(result['node'])} has "
                 "not confirmed it. That node applies it when it is next in touch."
             )
         return result

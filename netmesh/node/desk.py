@@ -15,9 +15,7 @@ from netmesh.base.errors import NetMeshError, UsageError
 from netmesh.node.control_server import Operation
 from netmesh.node.enrollment import Enrollment, is_operators
 from netmesh.node.offers import describe_claim, describe_new_token, describe_offer
-from netmesh.node.operator import MemberStatus, Operator, Removal, audit_removal, find_member
-from netmesh.services.operations.audit import Audit
-from netmesh.store.audit_log import AuditLog
+from netmesh.node.operator import MemberStatus, Operator, Removal, find_member
 from netmesh.store.ledger import ISSUED
 from netmesh.store.state_dir import StateDir
 
@@ -97,13 +95,10 @@ class Desk:
 
     async def revoke(self, offer: str) -> Report:
         self._ledger.revoke(bytes.fromhex(offer))
-        self._operator.audit.happened("revoke_invitation", offer_id=offer)
         return {"offer_id": offer, "state": "revoked"}
 
     async def decide(self, offer: str, subject: str, approve: bool) -> Report:
         self._ledger.decide(bytes.fromhex(offer), bytes.fromhex(subject), approve=approve)
-        kind = "approve_join" if approve else "deny_join"
-        self._operator.audit.happened(kind, offer_id=offer, entity_id=subject)
         return {"offer_id": offer, "state": "approved" if approve else "denied"}
 
     async def approve_org(self, offer: str, certificate: str, audience: str | None) -> Report:
@@ -115,7 +110,6 @@ class Desk:
         self._ledger.decide(
             name, signed.member, approve=True, certificate=signed.encode(), audience=secret
         )
-        self._operator.audit.happened("approve_join", offer_id=offer, entity_id=signed.member.hex())
         return {
             "state": "approved",
             "offer_id": offer,
@@ -167,7 +161,6 @@ class StoppedDesk:
             raise UsageError(f"{state.path} is not an operator's; name one with --state-dir")
         self._enrollment = Enrollment(state)
         self._issuer = self._enrollment.issuer()
-        self._audit_path = state.audit_path
 
     def members(self) -> list[Report]:
         with closing(self._enrollment.open_ledger(self._issuer)) as ledger:
@@ -180,8 +173,6 @@ class StoppedDesk:
             member = find_member(ledger.members(), who, operator)
             offers = ledger.remove(member.entity, now)
             others = [MemberStatus(m, False, False) for m in ledger.members() if not m.removed_at]
-        with closing(AuditLog(self._audit_path)) as log_file:
-            audit_removal(Audit(log_file, time.time, operator), member)
         member = member._replace(removed_at=member.removed_at or now)
         return _removal(Removal(member, offers, others), operator="stopped")
 

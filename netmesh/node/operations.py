@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,16 @@ from netmesh.services.operations.audit import Audit
 from netmesh.services.operations.commits import Commits, Members
 from netmesh.services.operations.exchange import SERVICE, Exchange, Opening, Request
 from netmesh.services.operations.hub import Hub
-from netmesh.services.operations.model import ATTEND, Chain, Desired, Observed, Seen, Settings
+from netmesh.services.operations.landlord import attend_lodger
+from netmesh.services.operations.model import (
+    ATTEND,
+    LODGE,
+    Chain,
+    Desired,
+    Observed,
+    Seen,
+    Settings,
+)
 from netmesh.services.operations.replicas import Replicas
 from netmesh.services.operations.rules import require_known, resolve
 from netmesh.services.operations.sharing import REPLICA, SharedStore
@@ -141,6 +151,7 @@ class Operations:
         exchange.operators, exchange.route = hub.policy.operators, self._route_to_node
         exchange.on_refusal = note_refusal
         mesh.gate.serve_stream(ATTEND, hub.attend, access=Access.PUBLIC)
+        mesh.gate.serve_stream(LODGE, partial(attend_lodger, hub), access=Access.PUBLIC)
         self.offer("propose", self._commits.propose, to_members=True)  # These are signed.
         self.offer("commit", self._commits.commit, to_members=True)
         self.offer("audit", audit.recent)

@@ -15,7 +15,7 @@ from netmesh.authority.relations import MESH_ONLY, Delegations, Relations
 from netmesh.base import ids
 from netmesh.base.address import HostPort
 from netmesh.base.changes import wait_for_event
-from netmesh.base.errors import ConnectError, NetMeshError, UsageError
+from netmesh.base.errors import ConnectError, NetMeshError, UsageError, explain
 from netmesh.node.enrollment import Enrollment
 from netmesh.node.managed import ManagedMesh
 from netmesh.protocol.registry import Quotas
@@ -155,14 +155,7 @@ class Operator(ManagedMesh):
             addresses=(str(address),) if address else (),
             relations=relations,
         )
-        self.ledger.add_offer(offer := token.invitation)
-        self.audit.happened(
-            "invite",
-            offer_id=offer.offer.hex(),
-            uses=uses,
-            expires_at=offer.expires_at,
-            relations=relations.names,
-        )
+        self.ledger.add_offer(token.invitation)
         return token
 
     def members(self) -> list[MemberStatus]:
@@ -182,7 +175,6 @@ class Operator(ManagedMesh):
         now = int(self.network.wall_clock())
         offers = self.ledger.remove(member.entity, now)
         self._publish_removals()
-        audit_removal(self.audit, member)
         give_up = self.network.clock() + wait
         while self._awaits_confirmations():
             if not await wait_for_event(self.removals.changes.next, give_up - self.network.clock()):
@@ -198,10 +190,10 @@ class Operator(ManagedMesh):
             )
         root = Root(psk := psk or os.urandom(ids.KEY_SIZE))
         save_psk(self.state.psk_path, psk, replace=True)
+        self.audit.happened("rotate_psk")
         self.issuer.root = root
         self._adopt(self._own_standing())
         self._publish_removals()
-        self.audit.happened("rotate_psk")
         with self._saving("the operator's own membership"):
             self.state.change_standing(lambda _: self.standing)
 
@@ -215,6 +207,7 @@ class Operator(ManagedMesh):
         self.ledger = cleanup.enter_context(closing(ledger))
         log_file = cleanup.enter_context(closing(AuditLog(self.state.audit_path)))
         self.audit = Audit(log_file, self.network.wall_clock, self.identity.entity_id)
+        self.audit.mirror(ledger.deeds)
         bind = super()._choose_bind(cleanup)
         if not self._saved_port and not (self._bind and self._bind.port):
             self.created.insert(0, "port")
@@ -234,7 +227,7 @@ class Operator(ManagedMesh):
         try:
             await cleanup.enter_async_context(self.relay_server.serving())
         except OSError as error:
-            raise ConnectError(f"cannot bind TCP {router.socket.local}: {error.strerror}") from None
+            raise ConnectError(f"cannot bind TCP {router.socket.local}: {explain(error)}") from None
         router.to_relay_server = self.relay_server.receive
         places = [self._public_addr] if self._public_addr else router.local_addresses
         issuer.addresses = tuple(map(str, places[:_ADDRESSES_IN_A_TOKEN] or [self._loopback]))
@@ -290,12 +283,6 @@ class Operator(ManagedMesh):
         if not members <= known.members:
             serial = max(serial, known.serial + 1)
         self.removals.adopt(self.issuer.removals(serial, members))
-
-
-def audit_removal(audit: Audit, member: Member) -> None:
-    """`member` is as it was before. Removing it again changes nothing."""
-    if not member.removed_at:
-        audit.happened("remove_member", name=member.name, entity_id=member.entity.hex())
 
 
 def find_member(members: Sequence[Member], who: str, operator: bytes) -> Member:

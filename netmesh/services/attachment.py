@@ -72,6 +72,10 @@ class Attachment:
         self.failure = RpcError(Status.UNAUTHORIZED, "this node is out of the mesh")
         self.changes.notify()
 
+    async def until_attached(self) -> None:
+        while not self.is_attached:
+            await self.changes.next.wait()
+
     async def listed(self) -> None:
         """Wait until the directory has all that is announced, or is found unreachable.
 

@@ -156,20 +156,9 @@ class DoorService:
     def _was_issued(self, offer: bytes, entity: bytes) -> bool:
         return any(claim.state == ISSUED for claim in self._ledger.offer(offer, entity).claims)
 
-    def _note_join(self, invitation: Invitation, entity: bytes, name: str) -> None:
-        self._audit.happened(
-            "join",
-            by_owner=False,
-            name=name,
-            entity_id=entity.hex(),
-            offer_id=invitation.offer.hex(),
-            relations=invitation.relations.names,
-        )
-
     def _join(self, entity: bytes, knock: Knock) -> Answer:
         invitation, now = self._invitation(entity, knock), self._agreed_time(knock)
         name = parse_member_name(knock.name)
-        is_new = not self._was_issued(invitation.offer, entity)
         member = self._ledger.redeem(
             invitation.offer,
             entity,
@@ -181,18 +170,13 @@ class DoorService:
         log.info("%s: %s", "admitted" if member else "waiting for approval", entity.hex())
         if member is None:
             return Answer(self._now())
-        if is_new:
-            self._note_join(invitation, entity, member.name)
         grant = self._grant(entity, member.name, now)
         return Answer(self._now(), grant, self._delivery(invitation, entity))
 
     def _link(self, entity: bytes, knock: Knock) -> Answer:
         invitation, now = self._invitation(entity, knock), self._agreed_time(knock)
-        is_new = not self._was_issued(invitation.offer, entity)
         if not self._ledger.redeem_link(invitation.offer, entity, now):
             return Answer(self._now())
-        if is_new:
-            self._note_join(invitation, entity, current_caller().name)
         log.info("delivered %s: %s", invitation.relations.names[0], entity.hex())
         return Answer(self._now(), delivery=self._delivery(invitation, entity))
 

@@ -36,6 +36,7 @@ _MIGRATIONS = (
         "CREATE TABLE used (nonce TEXT PRIMARY KEY, until_ms INTEGER NOT NULL)",
         "CREATE INDEX used_by_time ON used (until_ms)",
     ),
+    ("ALTER TABLE state ADD COLUMN last_deed BLOB",),
 )
 
 
@@ -167,6 +168,13 @@ class AuditLog:
     def save_state(self, body: bytes) -> None:
         with self.transaction() as db:
             db.execute("UPDATE state SET body = ?", (body,))
+
+    def swap_last_deed(self, mark: bytes) -> bytes | None:
+        """Note the last of the ledger's deeds that has a row, and return the one before."""
+        with self.transaction() as db:
+            [(before,)] = db.execute("SELECT last_deed FROM state")
+            db.execute("UPDATE state SET last_deed = ?", (mark,))
+            return None if before is None else bytes(before)
 
     def use_once(self, nonce: str, until_ms: int, now_ms: int) -> bool:
         """False if it has been used. It is remembered a day longer, in case a clock is reset."""

@@ -13,6 +13,7 @@ from netmesh.authority.invitation import Invitation
 from netmesh.authority.issuer import OPERATOR_NAME
 from netmesh.authority.relations import MESH_ONLY, Relations
 from netmesh.base.errors import NetMeshError, NotAMember, UsageError
+from netmesh.store import deeds
 from netmesh.store.database import Database
 
 _MIGRATIONS = (
@@ -38,6 +39,7 @@ _MIGRATIONS = (
         "ALTER TABLE claims ADD COLUMN certificate BLOB",
         "ALTER TABLE claims ADD COLUMN audience BLOB",
     ),
+    (deeds.TABLE,),
 )
 
 PENDING, READY, ISSUED, DENIED = "pending_approval", "ready", "issued", "denied"
@@ -101,6 +103,7 @@ class Ledger:
     def __init__(self, directory: Path, issuer: bytes) -> None:
         self.path = self.file_in(directory)
         self._database = Database(self.path, "the ledger", _MIGRATIONS, patience=5)
+        self.deeds = deeds.Deeds(self._database)
         try:
             self._claim(issuer)
         except BaseException:
@@ -112,6 +115,8 @@ class Ledger:
         return directory / "ledger.sqlite3"
 
     def close(self) -> None:
+        with contextlib.suppress(NetMeshError):  # The next write does it otherwise.
+            self.deeds.forget_audited()
         self._database.close()
 
     def add_offer(self, invitation: Invitation) -> None:
@@ -124,6 +129,13 @@ class Ledger:
                     *(each.uses, each.needs_approval, each.subject),
                     msgspec.msgpack.encode(each.relations),
                 ),
+            )
+            self.deeds.add(
+                "invite",
+                offer_id=each.offer.hex(),
+                uses=each.uses,
+                expires_at=each.expires_at,
+                relations=each.relations.names,
             )
 
     def offers(self) -> list[Offer]:
@@ -145,6 +157,7 @@ class Ledger:
             db.execute("UPDATE offers SET revoked = 1 WHERE id = ?", (offer,))
             query = "UPDATE claims SET audience = NULL WHERE offer = ? AND state != ?"
             db.execute(query, (offer, ISSUED))
+            self.deeds.add("revoke_invitation", offer_id=offer.hex())
 
     def decide(
         self,
@@ -172,6 +185,8 @@ class Ledger:
                 "WHERE offer = ? AND entity = ?",
                 (READY if approve else DENIED, certificate, audience, offer, entity),
             )
+            kind = "approve_join" if approve else "deny_join"
+            self.deeds.add(kind, offer_id=offer.hex(), entity_id=entity.hex())
 
     def redeem(
         self, offer: bytes, entity: bytes, name: str, *, exact: bool, now: int, not_after: int
@@ -235,11 +250,12 @@ class Ledger:
         """Evict a member, and revoke and return every invitation that it has claimed."""
         with self._transaction() as db:
             # From the clock, so that the serial still rises after a restore from a backup.
-            db.execute(
+            for (name,) in db.execute(
                 "UPDATE members SET removed_at = ?, removal_serial = ? "
-                "WHERE entity = ? AND removed_at IS NULL",
+                "WHERE entity = ? AND removed_at IS NULL RETURNING name",
                 (now, max(self._serial() + 1, now), entity),
-            )
+            ).fetchall():
+                self.deeds.add("remove_member", name=name, entity_id=entity.hex())
             claimed = db.execute("SELECT offer FROM claims WHERE entity = ?", (entity,)).fetchall()
             db.execute("UPDATE claims SET audience = NULL WHERE entity = ?", (entity,))
             db.executemany("UPDATE offers SET revoked = 1 WHERE id = ?", claimed)
@@ -265,6 +281,7 @@ class Ledger:
     def _transaction(self) -> Iterator[sqlite3.Connection]:
         with self._database.transaction() as self._db:
             yield self._db
+        self.deeds.announce()
 
     def _offer(self, offer: bytes, claimant: bytes | None = None) -> Offer:
         row = self._db.execute("SELECT * FROM offers WHERE id = ?", (offer,)).fetchone()
@@ -293,6 +310,15 @@ class Ledger:
             WHERE name != excluded.name OR state != excluded.state""",
             (offer.id, entity, name, *outcome),
         )
+        if not waits:
+            self.deeds.add(
+                "join",
+                by_owner=False,
+                name=name,
+                entity_id=entity.hex(),
+                offer_id=offer.id.hex(),
+                relations=offer.relations.names,
+            )
         return not waits
 
     def _standing(self, entity: bytes) -> Member | None:

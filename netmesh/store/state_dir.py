@@ -84,6 +84,7 @@ class StateDir:
         self.ledger_path = root / "ledger"
         self.audit_path = root / "operations" / "audit.sqlite3"
         self.orders_path = root / "operations" / "orders.json"
+        self.lodging_path = root / "operations" / "lodging.json"
         self.enrollment = RecordFile(root / "node" / "enrollment.json", SavedEnrollment)
         self.standing = RecordFile(root / "join" / "membership.json", Standing, secret=True)
         self.removals = RecordFile(root / "removals.json", SavedRemovals)

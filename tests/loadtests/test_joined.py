@@ -8,6 +8,13 @@ from loadtests.bench import deployment
 from loadtests.bench.keys import NET_MESH
 from loadtests.bench.processes import started
 from loadtests.echo import mcp_server
+from netmesh_harness import until
+from tests.support.mcp import read_lines
+
+
+def wrap(name, directory, *flags):
+    words = [NET_MESH, "wrap", name, "--joined", directory, "--allow-members", "--substitutable"]
+    return [*words, *flags, "--bind=127.0.0.1:0", "--", sys.executable, "-m", mcp_server.__name__]
 
 
 @pytest.fixture
@@ -20,20 +27,22 @@ def member(tmp_path):
             directory = asyncio.run(
                 deployment.joined_directory(operator.invite(1), "127.0.0.1", tmp_path)
             )
-        wrap = [NET_MESH, "wrap", "echo", "--joined", operator.directory, "--allow-members"]
-        wrap += ["--bind", "127.0.0.1:0", "--", sys.executable, "-m", mcp_server.__name__]
-        running.enter_context(started(wrap)).receive()
+        running.enter_context(started(wrap("echo", operator.directory))).receive()
         yield directory
 
 
-def test_a_member_finds_its_provider_by_name(locust, member):
+def test_a_member_finds_its_provider_by_name_and_spreads_over_equivalents(locust, member, tmp_path):
     call = [
         "--service=tool/echo/echo",
         '--request={"arguments": {"text": "sunny"}}',
         "--expect-regex=sunny",
     ]
-    outcome = locust(f"--joined={member}", "--provider=echo", "--run-time=2", "McpUser")
-    assert outcome.status == 0, outcome.log
+    with started(wrap("twin", member, "--call-log", calls := tmp_path / "calls")) as twin:
+        twin.receive()
+        flags = "--provider=echo", "--failover-to=twin/echo", "--run-time=2"
+        outcome = locust(f"--joined={member}", *flags, "McpUser")
+        assert outcome.status == 0, outcome.log
+        until(lambda: read_lines(calls))
     outcome = locust(f"--joined={member}", "--provider=echo", *call, "RpcUser")
     assert outcome.status == 0, outcome.log
 

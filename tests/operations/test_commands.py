@@ -13,6 +13,7 @@ from netmesh_harness import until
 from tests.cli.nodes import LOOPBACK, Nodes, await_event, refused
 from tests.support.cli import PSK, Cli
 from tests.support.in_process import Commands
+from tests.support.mcp import SERVER, read_lines
 
 DIES_IN_A_COMMIT = """
 import os, sys
@@ -79,6 +80,37 @@ def test_a_drain_finishes_the_calls_and_lasts_through_a_restart(mesh, commands):
     back = commands.json("admin exit-maintenance p --wait --state-dir p --identity alice.toml")
     assert (back["maintenance"], daemon(commands)["lifecycle"]) == ("Active", "Running")
     assert mesh.cli.run(*words[:-1], '{"seconds": 0}').code == 0
+
+
+def test_a_drain_withdraws_a_wrap_of_the_node_and_waits_for_its_calls(mesh, commands):
+    def wrap():
+        words = "wrap", "side", "--joined", "w", *LOOPBACK, "--allow-members", "--", *SERVER
+        running = mesh.nodes.start(*words, "--record", record)
+        await_event(running, "wrapped")
+        return running
+
+    def is_listed():
+        return any("side" in e["capabilities"] for e in commands.json("cap nodes --state-dir op"))
+
+    record = mesh.cli.home / "side.record"
+    commands.json("invite create --out w.token --state-dir op")
+    mesh.nodes.join("w", "file:w.token", "--name", "w").json()
+    first = wrap()
+    words = "call", "side/sleep", "--joined", "op", *LOOPBACK, "--args"
+    with mesh.cli.start(*words, '{"seconds": 600}') as call:
+        until(lambda: read_lines(record))
+        late = commands.run("admin drain w --drain-for 1ms --wait --state-dir op")
+        refused(late, 3, "DrainFailed: calls are still running on side")
+        until(lambda: not is_listed())
+        assert call.poll() is None
+        call.terminate()
+    commands.json("admin enter-maintenance w --wait --state-dir op")
+    first.close()
+    second = wrap()
+    assert ("is drained" in second.stderr, is_listed()) == (True, False)
+    commands.json("admin exit-maintenance w --wait --state-dir op")
+    assert mesh.cli.run(*words, '{"seconds": 0}').code == 0
+    second.close()
 
 
 def test_daemons_restart(mesh, commands):
@@ -151,6 +183,35 @@ def test_the_audit_log_is_followed_from_a_row_and_only_by_operators(mesh, comman
     head = commands.json("audit verify --state-dir op")["head"]
     assert commands.json(f"audit verify --state-dir op --head {head}")["intact"]
     assert "not_an_operator" in commands.run("audit recent -n 2 --state-dir op --output table").out
+
+
+def test_streams_go_on_through_a_killed_operator_that_keeps_its_policy(mesh, commands):
+    commands.json("invite create --out r.token --state-dir op")
+    mesh.nodes.join("r", "file:r.token", "--name", "r", "--identity", "bob.toml").json()
+    since = commands.json("admin uncordon p --state-dir op")["commit_id"] - 1
+    remote = "--joined", "r", *LOOPBACK
+    audits = [
+        mesh.nodes.start("audit", "stream", "--since", since, *way)
+        for way in (remote, ("--state-dir", "op"))
+    ]
+    tail = mesh.nodes.start("log", "tail", "--node", "p", *remote)
+    assert [each.next()["seq"] for each in audits] == [since + 1] * 2
+    rows = [tail.next()]
+
+    mesh.hub.kill()
+    mesh.hub = mesh.nodes.operator()
+    refused(commands.run("ice thaw-cluster --yes --state-dir op"), 5, "2 operators")
+    commands.json("admin enter-maintenance p --wait --state-dir op")
+    last = commands.json("admin exit-maintenance p --wait --state-dir op")["commit_id"]
+    for each in audits:
+        assert [each.next()["seq"] for _ in range(3)] == [since + 2, since + 3, last]
+    newest = json.loads(commands.run("log tail --no-follow --state-dir p").out.splitlines()[-1])
+    while rows[-1] != newest:
+        rows.append(tail.next())
+    assert [row["seq"] for row in rows] == list(range(1, len(rows) + 1))
+    for each in (*audits, tail):
+        assert "gap" not in each.stderr
+        each.close()
 
 
 @pytest.mark.parametrize(("step", "applied"), [("apply", False), ("forget_avoided", True)])

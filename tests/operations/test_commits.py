@@ -259,3 +259,22 @@ async def test_a_reader_that_is_ahead_of_the_log_is_told_and_starts_again(site):
     fleet = await Fleet.of(site, "a")
     page = await fleet.hub.ask("audit_page", since=99, run=None, wait=0, wanted={})
     assert (page["renumbered"], [row["seq"] for row in page["rows"]]) == (True, [1, 2])
+
+
+@pytest.mark.parametrize("lost", ["the row", "the note that it has a row"])
+@managed
+async def test_a_change_to_the_ledger_has_one_row_wherever_a_crash_comes(site, lost):
+    fleet = await Fleet.of(site)
+    if lost == "the row":
+        site.op.ledger.deeds.on_stored = lambda: None
+    else:
+        site.op.ledger.deeds.forget_audited = lambda: None
+    await fleet.start("a")
+    await site.op.remove("a", 0)
+    removed_at = site.op.network.wall_clock()
+    await fleet.hub.crash()
+    await asyncio.sleep(5)
+    await fleet.start_hub()
+    rows = await fleet.audit()
+    assert [kind for kind, _ in outcomes(rows)] == ["invite", "join", "remove_member"]
+    assert rows[0]["committed_at_ms"] <= removed_at * 1000

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
     from netmesh.cli.runner import Session
     from netmesh.contracts.tool import Traits
     from netmesh.mcp.provider.service import NativeService, Rules, Service
+    from netmesh.mcp.provider.shelf import Shelf
+    from netmesh.node.mesh import Mesh
     from netmesh.rpc.access import Access
 
 
@@ -248,10 +251,21 @@ async def _serve(session: "Session", wrapped: _Wrapped, output: Output) -> None:
         publisher = publisher_of(mesh, service, calls, output.event)
         if session.peer:
             mesh.attach(session.peer)
-        status = await publisher.run(started)
+        async with _drainable(mesh, service.name, publisher.shelf):
+            status = await publisher.run(started)
     output.event({"event": "server_exited", "status": status})
     if status != 0:
         raise SdkError(f"the MCP server {describe_exit(status)}")
+
+
+def _drainable(mesh: "Mesh", name: str, shelf: "Shelf") -> AbstractAsyncContextManager[None]:
+    from netmesh.node.managed import ManagedMesh
+    from netmesh.services.operations.lodging import Lodger
+
+    if not isinstance(mesh, ManagedMesh):
+        return nullcontext()
+    hub = mesh.require_discovery().directory
+    return Lodger(name, shelf, hub, mesh.attachment, mesh.state.lodging_path).obeying()
 
 
 def _wrapped_event(

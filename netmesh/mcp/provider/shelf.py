@@ -9,7 +9,7 @@ import hashlib
 import logging
 import os
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from typing import Any, NamedTuple
 
 from netmesh.authority.rules import GenesisRole
@@ -50,7 +50,9 @@ class Shelf:
         """The reason for each tool that cannot be published, by its name."""
         self._mesh, self._service, self._calls = mesh, service, calls
         self._items: dict[str, Item] = {}
-        self._is_announced = self._is_retired = False
+        self._is_announced = self._is_retired = self._is_paused = False
+        self._stocked: tuple[list[Item], dict[str, str]] | None = None
+        self._watch: Callable[[Stream], Awaitable[None]] | None = None
         self._audience = service.rules.audience(service.access)
         self._history = hashlib.blake2s(os.urandom(8), digest_size=7)
         """Seeded anew: after a reload the same tools may be open to other callers."""
@@ -69,9 +71,10 @@ class Shelf:
         also = {"also": others} if (others := self.ids(tools=False)) else {}
         return {"tools": self.ids(), **also, "skipped": list(self.skipped)}
 
-    def stock(self, items: Iterable[Item], skipped: dict[str, str]) -> Change:
+    def stock(self, items: list[Item], skipped: dict[str, str]) -> Change:
         """Replace what is published."""
-        if self._is_retired:
+        self._stocked = items, skipped
+        if self._is_retired or self._is_paused:
             return Change([], [], [])
         service = self._service
         new: dict[str, Item] = {}
@@ -109,9 +112,20 @@ class Shelf:
         self._is_retired = True
         self.clear()
 
+    def set_paused(self, paused: bool) -> None:
+        """Clear while the server runs on, or publish what it has now."""
+        self._is_paused = paused
+        if paused:
+            self.clear()
+            self._mesh.catalog.update()  # A consumer need not wait for a first listing.
+        elif self._stocked:
+            self.stock(*self._stocked)
+            if self._watch:
+                self.serve_watchers(self._watch)
+
     def serve_watchers(self, handler: Callable[[Stream], Awaitable[None]]) -> None:
         """Open subscriptions to exactly those who may read the resources."""
-        name = payloads.watch_service(self._service.name)
+        self._watch, name = handler, payloads.watch_service(self._service.name)
         self._mesh.gate.withdraw(name)
         for item in self._items.values():
             if item.tool.compat_tier == MCP_RESOURCES:

@@ -91,8 +91,7 @@ class Agent:
             async with background(self._obey(), self._replicas.scrubber.run()):
                 await self._has_looked.wait()
                 while not self._hub.is_closed:
-                    while not attachment.is_attached:
-                        await attachment.changes.next.wait()
+                    await attachment.until_attached()
                     await self._attend()
                     self.has_heard.set()
                     await asyncio.sleep(_RETRY_PAUSE)

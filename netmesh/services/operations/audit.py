@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any
 
 import msgspec
@@ -15,6 +16,7 @@ from netmesh.base.errors import NetMeshError
 from netmesh.services.operations.exchange import LONGEST_WAIT
 from netmesh.services.operations.model import MAX_TEXT
 from netmesh.store.audit_log import AuditLog, Filter
+from netmesh.store.deeds import Deeds
 
 log = logging.getLogger(__name__)
 
@@ -37,10 +39,14 @@ class Audit:
     def now_ms(self) -> int:
         return int(self._clock() * 1000)
 
-    def happened(self, kind: str, *, by_owner: bool = True, **details: object) -> None:
+    def mirror(self, deeds: Deeds) -> None:
+        """Give each deed of a ledger one row: those that a crash left, and those to come."""
+        deeds.wall_clock, deeds.on_stored = self._clock, partial(self._copy, deeds)
+        self._copy(deeds)
+
+    def happened(self, kind: str) -> None:
         """For what has been done already, and stands even if it cannot be recorded."""
-        operators = [ids.origin_hash(self.owner)] if by_owner else []
-        self._append({"kind": kind, **details}, operators, "Accepted", False)
+        self._append({"kind": kind}, [ids.origin_hash(self.owner)], "Accepted", False)
 
     def refused(
         self, event: Event, asker: bytes, error: NetMeshError, signers: list[int], forced: bool
@@ -87,6 +93,21 @@ class Audit:
             "first_seq": checked.base + 1,
             "head": f"{checked.head}:{checked.head_hash.hex()}",
         }
+
+    def _copy(self, deeds: Deeds) -> None:
+        try:
+            if not (waiting := deeds.waiting()):
+                return
+            with self.store.transaction():
+                marks = [deed.mark for deed in waiting]
+                last = self.store.swap_last_deed(marks[-1])
+                for deed in waiting[marks.index(last) + 1 if last in marks else 0 :]:
+                    operators = [ids.origin_hash(self.owner)] if deed.by_owner else []
+                    self.store.append(deed.at_ms, deed.event, operators)
+            deeds.audited = waiting[-1].number
+        except NetMeshError as error:
+            log.error("a change to the ledger is audited with the next, or at a restart: %s", error)
+        self.changes.notify()
 
     def _append(self, event: Event, operators: list[int], outcome: Any, forced: bool) -> None:
         try:

@@ -69,6 +69,7 @@ class Commits:
         observed.names = names
         for node in map(ids.node_id, removed):
             observed.nodes.pop(node, None)
+            observed.lodgers.pop(node, None)
         return replace(self._hub.policy, operators=self._hub.policy.operators - removed)
 
     async def propose(self, inquiry: bytes) -> Proposal:
@@ -122,8 +123,7 @@ class Commits:
         hub, clock = self._hub, asyncio.get_running_loop().time
         give_up = clock() + max(wait, CONFIRMATION)
         while True:
-            changed, seen = hub.changes.next, hub.observed.nodes.get(node)
-            applied = seen is not None and seen.report.commit >= commit
+            changed, applied = hub.changes.next, hub.observed.has_applied(node, commit)
             state, problem = hub.observed.maintenance(node, hub.desired.node(node), hub.now_ms())
             is_done = applied and (not wait or state in _SETTLED)
             if is_done or clock() >= give_up:

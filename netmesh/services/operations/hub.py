@@ -7,7 +7,7 @@ import secrets
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -41,6 +41,8 @@ from netmesh.wire.status import Status
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+
 MAX_NODES = 16_384
 _MAX_REPORT = MIB
 _SETTLING_MS = 15_000
@@ -66,6 +68,8 @@ class Hub:
         """The number, kind and time of the latest steps."""
         self.changes = Changes()
         """A node has reported, or has gone."""
+        self.desires = Changes()
+        """`desired` has been replaced."""
         self._store, self._shun = audit.store, shun
         self._attendants: dict[int, _Attendant] = {}
         self._wanted = asyncio.Event()
@@ -87,6 +91,7 @@ class Hub:
             self._store.save_state(saved := msgspec.msgpack.encode(desired))
         self.desired, self._saved = desired, saved
         self._wanted.set()
+        self.desires.notify()
 
     async def run(self) -> None:
         while True:
@@ -132,7 +137,7 @@ class Hub:
                 async for item in stream:
                     if self._attendants.get(node) is not attendant:
                         return
-                    nodes[node] = Seen(caller.entity_id, _decode(item))
+                    nodes[node] = Seen(caller.entity_id, decode_report(item, Report))
                     self._note_news()
                     await asyncio.sleep(_PAUSE)
         finally:
@@ -243,8 +248,8 @@ def _record(step: supervisor.Step, desired: Desired) -> None:
         desired.chains[step.chain].leaving[step.node] = step.discard
 
 
-def _decode(item: bytes) -> Report:
+def decode_report(item: bytes, kind: type[T]) -> T:
     try:
-        return msgspec.msgpack.decode(item[:_MAX_REPORT], type=Report)
+        return msgspec.msgpack.decode(item[:_MAX_REPORT], type=kind)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
         raise RpcError(Status.BAD_REQUEST, "the report is malformed or too large") from None

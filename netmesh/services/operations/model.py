@@ -16,6 +16,8 @@ from netmesh.services.operations.actions import MAX_CHAINS, Id
 
 ATTEND = "netmesh.operations.attend"
 """The stream on which a node sends reports and the hub sends orders."""
+LODGE = "netmesh.operations.lodge"
+"""The same for a `wrap` or `serve` process, with `Lodging` and `Stay`."""
 MAX_DAEMONS = 256
 MAX_TEXT = 500
 LOST_AFTER_MS = 10_000
@@ -155,6 +157,18 @@ class Dispatch(Struct, array_like=True):
     orders: Orders
 
 
+class Stay(Struct, frozen=True):
+    commit: int
+    is_drained: bool
+
+
+class Lodging(Struct, frozen=True):
+    name: _Text
+    commit: int
+    is_out: bool
+    """It publishes nothing, and its calls have finished."""
+
+
 @dataclass
 class Seen:
     entity: bytes
@@ -187,6 +201,8 @@ class Observed:
     """Those that run `up`."""
     names: dict[int, str] = field(default_factory=dict)
     """Every member, whether it runs `up` or not."""
+    lodgers: dict[int, dict[object, Lodging]] = field(default_factory=dict)
+    """By node and stream. A node whose last one left while it was out keeps an empty entry."""
     migrations: dict[int, Migration] = field(default_factory=dict)
     avoid: dict[int, dict[int, Avoided]] = field(default_factory=dict)
     """For each node, the peers that it has failed to copy from."""
@@ -219,11 +235,33 @@ class Observed:
                     return node, daemon
         return None
 
+    def has_applied(self, node: int, commit: int) -> bool:
+        seen = self.nodes.get(node)
+        reports: list[Report | Lodging] = [seen.report] if seen else []
+        reports += self.lodgers.get(node, {}).values()
+        return bool(reports) and all(each.commit >= commit for each in reports)
+
     def maintenance(
         self, node: int, state: NodeState, now_ms: int
     ) -> tuple[Maintenance, str | None]:
-        """As the node reports it, once it has heard of the last commit."""
+        """Of its `up` and its lodgers together."""
+        own, problem = self._maintenance_of_up(node, state, now_ms)
+        is_drained, lodgers = state.drain_by_ms is not None, self.lodgers.get(node, {})
+        if not (behind := sorted(e.name for e in lodgers.values() if e.is_out != is_drained)):
+            return own, problem
+        if state.drain_by_ms is None:
+            return "ExitingMaintenance", problem
+        left = filter(None, [f"calls are still running on {', '.join(behind)}", problem])
+        is_late = now_ms >= state.drain_by_ms
+        return "DrainFailed" if is_late else "EnteringMaintenance", " and ".join(left)
+
+    def _maintenance_of_up(
+        self, node: int, state: NodeState, now_ms: int
+    ) -> tuple[Maintenance, str | None]:
+        """As it reports it, once it has heard of the last commit."""
         seen = self.nodes.get(node)
+        if not seen and node in self.lodgers:
+            return "Active" if state.drain_by_ms is None else "Maintenance", None
         report = seen.report if seen else Report()
         is_out = report.maintenance in ("Maintenance", "DrainFailed")
         if seen and report.commit == state.commit and (seen.is_online or is_out):

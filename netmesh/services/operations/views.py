@@ -121,7 +121,8 @@ class View:
     def _peer(self, node: int) -> Json:
         state = self.desired.node(node)
         maintenance, problem = self.observed.maintenance(node, state, self.now_ms)
-        is_known = node == self.node or node in self.observed.nodes or node in self.desired.nodes
+        tables = self.observed.nodes, self.observed.lodgers, self.desired.nodes
+        is_known = node == self.node or any(node in each for each in tables)
         return {
             "node": node,
             "name": self.observed.names.get(node) or None,
