@@ -6,7 +6,7 @@ same however long the log is.
 
 import contextlib
 import sqlite3
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -38,6 +38,14 @@ _MIGRATIONS = (
     ),
     ("ALTER TABLE state ADD COLUMN last_deed BLOB",),
 )
+
+
+class Entry(NamedTuple):
+    at_ms: int
+    event: dict[str, Any]
+    operators: list[int]
+    outcome: str | dict[str, dict[str, str]] = "Accepted"
+    forced: bool = False
 
 
 class Row(msgspec.Struct):
@@ -102,16 +110,24 @@ class AuditLog:
         forced: bool = False,
     ) -> int:
         """Return the row's number."""
+        return self.extend([Entry(at_ms, event, operators, outcome, forced)])
+
+    def extend(self, entries: Iterable[Entry]) -> int:
+        """Return the last row's number."""
         with self.transaction() as db:
-            ends = self.ends()
-            row = Row(ends.head + 1, at_ms, event, operators, outcome, forced)
-            hash = _chained(ends.head_hash, body := msgspec.json.encode(row))
-            db.execute("INSERT INTO rows VALUES (?, ?, ?)", (row.seq, body.decode(), hash))
-            db.executemany("INSERT INTO marks VALUES (?, ?, ?, ?)", row.marks())
-            db.execute("UPDATE ends SET head = ?, head_hash = ?", (row.seq, hash))
-            if row.seq - ends.base > self._kept:
-                self._forget_up_to(db, row.seq - self._kept)
-            return row.seq
+            base, _, seq, hash = self.ends()
+            rows, marks = [], []
+            for entry in entries:
+                row = Row(seq := seq + 1, *entry)
+                hash = _chained(hash, body := msgspec.json.encode(row))
+                rows.append((seq, body.decode(), hash))
+                marks += row.marks()
+            db.executemany("INSERT INTO rows VALUES (?, ?, ?)", rows)
+            db.executemany("INSERT INTO marks VALUES (?, ?, ?, ?)", marks)
+            db.execute("UPDATE ends SET head = ?, head_hash = ?", (seq, hash))
+            if seq - base > self._kept:
+                self._forget_up_to(db, seq - self._kept)
+            return seq
 
     def read(self, wanted: Filter, limit: int, *, newest_first: bool) -> list[dict[str, Any]]:
         by_time = wanted.start_ms is not None or wanted.end_ms is not None

@@ -7,11 +7,13 @@ import signal
 import sys
 from types import SimpleNamespace
 
+import psutil
 import pytest
 
 from netmesh_harness import until
 from tests.cli.nodes import LOOPBACK, Nodes, await_event, refused
 from tests.support.cli import PSK, Cli
+from tests.support.forked import ForkedCli, fork_server
 from tests.support.in_process import Commands
 from tests.support.mcp import SERVER, read_lines
 
@@ -28,7 +30,11 @@ main()
 @pytest.fixture(scope="module")
 def mesh(tmp_path_factory):
     """Its operators are the owner, alice and bob. `p` is a provider."""
-    with Nodes(cli := Cli(tmp_path_factory.mktemp("mesh"))) as nodes:
+    home = tmp_path_factory.mktemp("mesh")
+    with (
+        fork_server("netmesh.node.device") as server,
+        Nodes(cli := ForkedCli(home, server)) as nodes,
+    ):
         keys = [cli.identity(name)["public_key_hex"] for name in ("alice", "bob")]
         policy = "--operator", ",".join(keys), "--ice-threshold", "2", "--ice-cooldown", "0"
         hub, flags = nodes.operator(*policy), nodes.services()
@@ -61,11 +67,14 @@ def force(commands, line):
 
 def test_a_drain_finishes_the_calls_and_lasts_through_a_restart(mesh, commands):
     nodes = mesh.nodes
-    words = "call", "tools/sleep", "--joined", "op", *LOOPBACK, "--args", '{"seconds": 2}'
-    with mesh.cli.start(*words) as call:
+    words = "call", "tools/sleep", "--joined", "op", *LOOPBACK, "--args", '{"seconds": 0}'
+    with mesh.cli.start(*words[:-1], '{"seconds": 2}') as call:
         until(nodes.invocations)
+        [server] = psutil.Process(mesh.provider.ready["pid"]).children()
+        server.suspend()
         late = commands.run("admin drain p --drain-for 1ms --wait --state-dir op")
         refused(late, 3, "DrainFailed: calls are still running on tools")
+        server.resume()
         assert "awake" in call.communicate()[0]
     commands.json("admin enter-maintenance p --wait --state-dir op")
     assert daemon(commands)["lifecycle"] == "Stopped"
@@ -79,7 +88,7 @@ def test_a_drain_finishes_the_calls_and_lasts_through_a_restart(mesh, commands):
     ]
     back = commands.json("admin exit-maintenance p --wait --state-dir p --identity alice.toml")
     assert (back["maintenance"], daemon(commands)["lifecycle"]) == ("Active", "Running")
-    assert mesh.cli.run(*words[:-1], '{"seconds": 0}').code == 0
+    assert mesh.cli.run(*words).code == 0
 
 
 def test_a_drain_withdraws_a_wrap_of_the_node_and_waits_for_its_calls(mesh, commands):
@@ -105,6 +114,8 @@ def test_a_drain_withdraws_a_wrap_of_the_node_and_waits_for_its_calls(mesh, comm
         assert call.poll() is None
         call.terminate()
     commands.json("admin enter-maintenance w --wait --state-dir op")
+    peers = commands.json("peer ls --state-dir op")
+    assert {each["maintenance"] for each in peers if each["name"] == "w"} == {"Maintenance"}
     first.close()
     second = wrap()
     assert ("is drained" in second.stderr, is_listed()) == (True, False)
@@ -115,9 +126,7 @@ def test_a_drain_withdraws_a_wrap_of_the_node_and_waits_for_its_calls(mesh, comm
 
 def test_daemons_restart(mesh, commands):
     def children():
-        path = f"/proc/{(pid := mesh.provider.ready['pid'])}/task/{pid}/children"
-        with open(path) as file:  # noqa: PTH123
-            return set(file.read().split())
+        return set(psutil.Process(mesh.provider.ready["pid"]).children())
 
     row = daemon(commands)
     wrong = commands.run(f"ice force-restart-daemon {row['id']} --name x --state-dir op --dry-run")

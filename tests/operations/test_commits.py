@@ -122,6 +122,13 @@ async def test_a_member_can_neither_commit_nor_read_until_it_is_an_operator(site
 
 
 @managed
+async def test_a_node_that_is_still_starting_is_one_to_wait_for(site):
+    fleet = await Fleet.of(site, "a")
+    fleet.hub.mesh.gate.withdraw(SERVICE)
+    await refused(fleet["a"].ask("audit", wanted={}, limit=1), 6, "still starting")
+
+
+@managed
 async def test_a_flood_of_refusals_is_counted_and_not_stored(site):
     fleet = await Fleet.of(site, "a")
     for pause in [0] * 40 + [20]:

@@ -15,7 +15,7 @@ from loadtests.bench.processes import ChildError, output_of, started
 from loadtests.bench.trials import Bench, Contender, Trial
 from loadtests.bench.workload import Workload
 from netmesh.node.control import NodeControl
-from netmesh.store.audit_log import AuditLog
+from netmesh.store.audit_log import AuditLog, Entry
 from netmesh.store.state_dir import StateDir
 
 _NODES = (sys.executable, "-m", "loadtests.bench.supervised")
@@ -26,6 +26,7 @@ _READS = {
     "--end-ms, the oldest": {"end_ms": 100},
 }
 _REPEATS, _COMMITS, _ROUNDS = 101, 5, 2
+_BATCH = 10_000
 _NOISE = 1.5
 
 
@@ -67,8 +68,11 @@ def _audit(sizes: tuple[int, int]) -> None:
     operators, rows = [deployment.Operator("127.0.0.1") for _ in sizes], []
     for operator, size in zip(operators, sizes, strict=True):
         with closing(AuditLog(StateDir(operator.directory).audit_path)) as log, log.transaction():
-            for number in range(1, size + 1):
-                log.append(number, {"kind": "cordon", "node": number}, [7], forced=number <= 100)
+            for start in range(0, size, _BATCH):
+                numbers = range(start + 1, min(start + _BATCH, size) + 1)
+                log.extend(
+                    Entry(n, {"kind": "cordon", "node": n}, [7], forced=n <= 100) for n in numbers
+                )
     with operators[0].running(), operators[1].running():
         for title, wanted in _READS.items():
             reads = (_read(each.directory, "audit", wanted=wanted, limit=100) for each in operators)

@@ -265,7 +265,9 @@ def _drainable(mesh: "Mesh", name: str, shelf: "Shelf") -> AbstractAsyncContextM
     if not isinstance(mesh, ManagedMesh):
         return nullcontext()
     hub = mesh.require_discovery().directory
-    return Lodger(name, shelf, hub, mesh.attachment, mesh.state.lodging_path).obeying()
+    lodger = Lodger(name, shelf, hub, mesh.attachment, mesh.state.lodging_path)
+    mesh.vitals.maintenance = lodger.maintenance
+    return lodger.obeying()
 
 
 def _wrapped_event(

@@ -15,7 +15,7 @@ from netmesh.base.changes import Changes, wait_for_event
 from netmesh.base.errors import NetMeshError
 from netmesh.services.operations.exchange import LONGEST_WAIT
 from netmesh.services.operations.model import MAX_TEXT
-from netmesh.store.audit_log import AuditLog, Filter
+from netmesh.store.audit_log import AuditLog, Entry, Filter
 from netmesh.store.deeds import Deeds
 
 log = logging.getLogger(__name__)
@@ -101,9 +101,9 @@ class Audit:
             with self.store.transaction():
                 marks = [deed.mark for deed in waiting]
                 last = self.store.swap_last_deed(marks[-1])
-                for deed in waiting[marks.index(last) + 1 if last in marks else 0 :]:
-                    operators = [ids.origin_hash(self.owner)] if deed.by_owner else []
-                    self.store.append(deed.at_ms, deed.event, operators)
+                new = waiting[marks.index(last) + 1 if last in marks else 0 :]
+                owner = [ids.origin_hash(self.owner)]
+                self.store.extend(Entry(e.at_ms, e.event, owner if e.by_owner else []) for e in new)
             deeds.audited = waiting[-1].number
         except NetMeshError as error:
             log.error("a change to the ledger is audited with the next, or at a restart: %s", error)

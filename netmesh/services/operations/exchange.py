@@ -22,6 +22,7 @@ from netmesh.rpc.errors import RpcError
 from netmesh.rpc.gate import Gate
 from netmesh.rpc.stream import Stream
 from netmesh.services.operations.refusals import not_an_operator
+from netmesh.wire.status import Status
 
 SERVICE = "netmesh.operations"
 MAX_REQUEST = 4 * MIB
@@ -105,6 +106,8 @@ async def ask(opening: Opening, request: Request) -> Any:
             await stream.send(msgspec.json.encode(request))
             item = await anext(stream, b"")
     except RpcError as error:
+        if error.status in (Status.NOT_FOUND, Status.DENIED):  # `up` opens it to every member.
+            raise ConnectError("the node is still starting, or is not `net-mesh up`") from None
         failure = ConnectError(f"the node did not answer: {error.message}")
         failure.exit_code = error.exit_code
         raise failure from None

@@ -18,7 +18,7 @@ from netmesh.base.errors import NetMeshError
 from netmesh.rpc.errors import RpcError
 from netmesh.rpc.peer import Peer
 from netmesh.services.attachment import RETRY_PAUSE, Attachment
-from netmesh.services.operations.model import LODGE, Lodging, Stay
+from netmesh.services.operations.model import LODGE, Lodging, Maintenance, Stay
 from netmesh.store.record_file import RecordFile
 
 log = logging.getLogger(__name__)
@@ -47,6 +47,11 @@ class Lodger:
         self._file, self._has_heard = RecordFile(path, _Saved), asyncio.Event()
         saved = self._file.read()
         self._is_drained = saved is not None and saved.drained_by == hub.contact.node_id
+
+    def maintenance(self) -> Maintenance:
+        if not self._is_drained:
+            return "Active"
+        return "EnteringMaintenance" if self._offering.running else "Maintenance"
 
     @contextlib.asynccontextmanager
     async def obeying(self) -> AsyncIterator[None]:
