@@ -13,6 +13,7 @@ import yaml
 pytestmark = [pytest.mark.install, pytest.mark.timeout(600)]
 
 ROOT = Path(__file__).parents[2]
+VERSIONS = ("3.11", "3.12", "3.13")
 WORKFLOW = ROOT / "examples/ci/harness.yml"
 UV = [Path(sys.executable).with_name("uv"), "--quiet", "--system-certs"]
 
@@ -53,25 +54,32 @@ def check_installed(python, name, directory):
     return Path(package)
 
 
+def install(directory, source, version, *others):
+    """Make an environment that holds netmesh with all its files, and return its Python."""
+    python = environment(directory, interpreter(version))
+    packages = ["--constraint", ROOT / "constraints.txt", f"netmesh @ {source}", *others]
+    run(*UV, "pip", "install", "--python", python, *packages, cwd=directory)
+    package = check_installed(python, "netmesh", directory)
+    assert f"python{version}" in package.parts
+    for pattern in ("anchor/static/*", "typegen/runtime/*.ts"):
+        ours = {path.name for path in ROOT.glob(f"netmesh/{pattern}")}
+        assert {path.name for path in package.glob(pattern)} == ours != set()
+    return python
+
+
 @pytest.mark.parametrize(
-    ("source", "version"),
-    [*((s, v) for s in ("wheel", "sdist") for v in ("3.11", "3.12", "3.13")), ("git", "3.13")],
+    ("source", "version"), [*(("wheel", v) for v in VERSIONS), ("git", "3.13")]
 )
 def test_an_installed_netmesh_runs_the_demo(sources, source, version, tmp_path):
-    python = environment(tmp_path, interpreter(version))
-    packages = [f"netmesh @ {sources[source]}", "mcp", "mcp-server-time"]
-    pinned = ["--constraint", ROOT / "constraints.txt"]
-    run(*UV, "pip", "install", "--python", python, *pinned, *packages, cwd=tmp_path)
-    package = check_installed(python, "netmesh", tmp_path)
-    assert f"python{version}" in package.parts
-    for assets in ("anchor/static", "typegen/runtime"):
-        names = [
-            sorted(p.name for p in (base / assets).glob("*.*"))
-            for base in (package, ROOT / "netmesh")
-        ]
-        assert names[0] == names[1] != []
+    python = install(tmp_path, sources[source], version, "mcp", "mcp-server-time")
     demo = shutil.copy(ROOT / "examples" / "demo.py", tmp_path)
     assert "day_of_week" in run(python, demo, cwd=tmp_path)
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_the_sdist_installs_and_loads_every_command(sources, version, tmp_path):
+    python = install(tmp_path, sources["sdist"], version)
+    assert "anchor serve" in run(python.with_name("net-mesh"), "man", cwd=tmp_path)
 
 
 def test_actionlint_accepts_the_workflow():
