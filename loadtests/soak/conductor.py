@@ -58,12 +58,14 @@ class Conductor:
     @contextmanager
     def _outage(self, step: Step) -> Iterator[ExitStack]:
         began = time.time()
-        with ExitStack() as faults:
-            yield faults
-        for kind, role in step.blows:
-            if kind is Kind.KILL:
-                self._await_start(role)
-        self._history.outages.append(Outage(list(map(str, step.blows)), began, time.time()))
+        try:
+            with ExitStack() as faults:
+                yield faults
+            for kind, role in step.blows:
+                if kind is Kind.KILL:
+                    self._await_start(role)
+        finally:
+            self._history.outages.append(Outage(list(map(str, step.blows)), began, time.time()))
 
     def _await_start(self, role: str) -> None:
         """Starting Python is part of the outage: its time depends on the machine, not the mesh."""
