@@ -99,6 +99,13 @@ def public_key(key: "SigningKey") -> str:
     return key_files.encode(bytes(key.verify_key))
 
 
+def trusting(ca_file: Path | None) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=ca_file)
+    except OSError:
+        raise UsageError("the CA file is not a readable PEM certificate") from None
+
+
 def check_origin(url: str, *, allow_http_loopback: bool = False) -> str:
     """The bare origin that `url` is. An error never repeats it: it may hold a password."""
     try:
@@ -250,10 +257,7 @@ class AuthorityClient:
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
-        try:
-            return ssl.create_default_context(cafile=self._ca_file)
-        except OSError:
-            raise UsageError("the CA file is not a readable PEM certificate") from None
+        return trusting(self._ca_file)
 
     def _connect(self) -> http.client.HTTPConnection:
         scheme, _, address = self.origin.partition("://")

@@ -4,6 +4,7 @@ import base64
 import collections.abc
 import functools
 import operator
+import re
 import types
 import typing
 from datetime import datetime, timedelta
@@ -15,9 +16,11 @@ from pydantic import AfterValidator, AwareDatetime, BaseModel, Field, WrapValida
 
 from netmesh.base.errors import CredentialError
 from netmesh.genesis.mesh.records import key_history
+from netmesh.genesis.server.tool import KEY_PATTERN
 
+PublicKey = Annotated[str, Field(pattern=KEY_PATTERN)]
 # Given an empty root key, the core would believe the one in the record.
-RootKey = Annotated[str, Field(description="Obtained independently of the records.", min_length=1)]
+RootKey = Annotated[PublicKey, Field(description="Obtained independently of the records.")]
 
 
 class PinnedHistory(BaseModel):
@@ -62,7 +65,7 @@ STRICTER: dict[tuple[str, str], Any] = {
     ("verify_key_history", "genesis"): _RawGenesis,
     ("verify_key_history", "root_public_key"): RootKey,
     ("verify_key_history", "successions"): list[Annotated[KeySuccessionRecord, _AS_RECEIVED]],
-    ("verify_store_anchors", "na_public_keys"): list[str] | KeyHistory,
+    ("verify_store_anchors", "na_public_keys"): list[PublicKey] | KeyHistory,
 }
 """Required arguments, by function and name. Without a key, the core says `verified` unchecked."""
 
@@ -76,10 +79,21 @@ _CONTAINERS: dict[Any, Any] = {
 }
 
 
-def argument_type(hint: Any) -> Any:
-    origin = typing.get_origin(hint)
+_HOLDS_KEYS = re.compile(r"public_key$|public_keys|(issuer|hop|token)_keys$|^verify_key_b64$")
+
+
+def argument_type(name: str, hint: Any) -> Any:
+    """A mistyped public key is the caller's mistake, and must not pass for a bad signature."""
+    return _stand_in(hint, PublicKey if _HOLDS_KEYS.search(name) else str)
+
+
+def _stand_in(hint: Any, text: Any) -> Any:
+    origin, parts = typing.get_origin(hint), typing.get_args(hint)
     if origin in (typing.Union, types.UnionType):
-        return functools.reduce(operator.or_, map(argument_type, typing.get_args(hint)))
+        return functools.reduce(operator.or_, (_stand_in(part, text) for part in parts))
+    if _CONTAINERS.get(origin) is dict:
+        parts = _stand_in(parts[0], str), _stand_in(parts[1], text)
+        return types.GenericAlias(dict, parts)
     if origin in _CONTAINERS:
-        return _CONTAINERS[origin][tuple(map(argument_type, typing.get_args(hint)))]
-    return _STAND_INS.get(hint, hint) if isinstance(hint, type) else hint
+        return _CONTAINERS[origin][tuple(_stand_in(part, text) for part in parts)]
+    return (_STAND_INS | {str: text}).get(hint, hint) if isinstance(hint, type) else hint

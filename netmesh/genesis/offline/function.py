@@ -49,7 +49,7 @@ class Function:
             elif (function.__name__, name) in STRICTER:
                 fields[name] = (STRICTER[function.__name__, name], ...)
             elif name != "patterns" and not (signs and name == "now"):
-                fields[name] = (argument_type(hints[name]), _default(parameter))
+                fields[name] = (argument_type(name, hints[name]), _default(parameter))
         self._passed = fields.keys() & parameters.keys()
         self._untyped = [name for name in parameters if hints[name] in (Json, Json | None)]
         self._arguments = create_model(

@@ -10,10 +10,9 @@ from typing import Any
 from genesis_mesh.models.evidence_store import EvidenceEvent
 from genesis_mesh.models.genesis import Signature
 from pydantic import BaseModel
-from pydantic.json_schema import GenerateJsonSchema
 
 from netmesh.genesis.server.errors import dotted, invalid_record
-from netmesh.genesis.server.records import parse_record
+from netmesh.genesis.server.records import parse_record, tighten
 from netmesh.genesis.server.tool import Json
 
 _Path = tuple[str | int, ...]
@@ -33,23 +32,19 @@ def signatures_of(record: BaseModel) -> list[Any]:
     return [value for values in lists for value in values if isinstance(value, Signature)]
 
 
-class _Untitled(GenerateJsonSchema):
-    def field_title_should_be_set(self, schema: Any) -> bool:
-        return False
-
-
 def schema_of(model: type[BaseModel]) -> Json:
-    """The model's JSON Schema, with unknown fields forbidden as `parse_exact` forbids them."""
-    schema = model.model_json_schema(schema_generator=_Untitled)
-    for each in (schema, *schema.get("$defs", {}).values()):
-        each.pop("title", None)
-        if "properties" in each:
-            each["additionalProperties"] = False
+    """The model's JSON Schema. The records inside it are described briefly."""
+    schema = model.model_json_schema()
+    tighten(schema, brief=False)
+    for definition in schema.get("$defs", {}).values():
+        tighten(definition, brief=True)
     return schema
 
 
 def _respelled(value: Any, raw: Any, path: _Path) -> Iterator[_Path]:
     """The fields of signed records within `value` that differ from how they were received."""
+    if value is raw:
+        return
     if isinstance(value, BaseModel) and (isinstance(value, EvidenceEvent) or signatures_of(value)):
         yield from _differences(value.model_dump(mode="json", by_alias=True), raw, path)
     elif isinstance(raw, dict):

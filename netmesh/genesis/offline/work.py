@@ -31,7 +31,9 @@ def check_signatures(arguments: Any) -> None:
         value, holds_keys = pending.pop()
         if isinstance(value, dict):
             signatures += "sig" in value
-            pending += [(each, holds_keys or "keys" in name) for name, each in value.items()]
+            for name, each in value.items():
+                if type(each) in (dict, list):
+                    pending.append((each, holds_keys or "keys" in name))
         elif isinstance(value, list):
             keys = max(keys, len(value)) if holds_keys else keys
             pending += [(each, False) for each in value]

@@ -21,6 +21,8 @@ T = TypeVar("T")
 
 MAX_IN_FLIGHT = 256
 
+_CODES = {"not_found": Code.RESOURCE_NOT_FOUND, "busy": Code.INTERNAL_ERROR}
+
 
 class Handlers:
     def __init__(self, session: Session, workers: Workers) -> None:
@@ -29,7 +31,7 @@ class Handlers:
         self._in_flight = 0
 
     def server(self) -> Server[Any]:
-        return Server(
+        server: Server[Any] = Server(
             "genesismesh",
             version=version("netmesh"),
             instructions=listing.INSTRUCTIONS,
@@ -41,6 +43,9 @@ class Handlers:
             on_list_prompts=self._list_prompts,
             on_get_prompt=self._get_prompt,
         )
+        # The SDK's default traces each message, and nothing here collects the spans.
+        server.middleware.clear()
+        return server
 
     async def _on_thread(self, function: Callable[..., T], *arguments: Any) -> T:
         if self._in_flight >= MAX_IN_FLIGHT:
@@ -52,7 +57,7 @@ class Handlers:
             self._in_flight -= 1
 
     async def _list_tools(self, *_: Any) -> types.ListToolsResult:
-        tools = await self._on_thread(listing.definitions, self._session)
+        tools = await self._or_raise(listing.definitions, self._session)
         return types.ListToolsResult.model_validate({"tools": tools})
 
     async def _call_tool(self, _: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
@@ -74,11 +79,15 @@ class Handlers:
 
             return take(reference)
 
+        return await self._or_raise(work)
+
+    async def _or_raise(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Only a tool's call has a result for a failure. The rest have a JSON-RPC error."""
         try:
-            return await self._on_thread(work)
+            return await self._on_thread(function, *arguments)
         except ToolError as error:
             details = dispatch.failure(self._session, error).body["error"]
-            code = Code.RESOURCE_NOT_FOUND if error.code == "not_found" else Code.INVALID_PARAMS
+            code = _CODES.get(error.code, Code.INVALID_PARAMS)
             raise MCPError(code, details["message"], details) from None
 
     async def _list_resources(self, *_: Any) -> types.ListResourcesResult:

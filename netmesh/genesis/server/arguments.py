@@ -25,7 +25,11 @@ def check(tool: Tool, arguments: Json) -> None:
     try:
         validator_of(tool).validate(arguments)
     except jsonschema_rs.ValidationError as error:
-        raise _explain(error) from None
+        fault = _explain(error)
+        # Whoever misnames one of a tool's own arguments has not seen its schema.
+        if not error.instance_path:
+            fault.details["takes"] = list(schema_of(tool).get("properties", ()))
+        raise fault from None
 
 
 def _explain(error: Any) -> ToolError:

@@ -6,6 +6,7 @@ import logging
 import threading
 import traceback
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Self
 
 from netmesh.base.errors import NetMeshError
@@ -42,6 +43,7 @@ def encode(value: Any) -> str:
     return json.dumps(value, separators=(",", ":"), allow_nan=False)
 
 
+@cache
 def load_core() -> None:
     """The core's packages import each other, which is safe only on one thread at a time."""
     with _LOADING:
@@ -66,9 +68,12 @@ def call_tool(session: Session, tool: Tool, given: Json) -> Answer:
     try:
         require_profiles(session, tool)
         limit = session.config.max_input_bytes
-        if len(json.dumps(given, separators=(",", ":"), ensure_ascii=False).encode()) > limit:
+        text = json.dumps(given, separators=(",", ":"), ensure_ascii=False)
+        if len(text.encode()) > limit:
             raise ToolError("input_too_large", f"the arguments exceed max_input_bytes ({limit})")
-        resolved = session.handles.resolve(given, session.config.max_output_bytes)
+        resolved = given
+        if '"handle:' in text:
+            resolved = session.handles.resolve(given, session.config.max_output_bytes)
         load_core()
         arguments.check(tool, resolved)
         return _answer(session, tool, tool.run(Call(session, tool, resolved, given)))
@@ -96,8 +101,9 @@ def guard_output(session: Session, text: str, *, applied: bool = False) -> None:
 
 
 def _answer(session: Session, tool: Tool, returned: Any) -> Answer:
+    origin = None
     if isinstance(returned, Result):
-        value = to_wire(returned.value)
+        value, origin = to_wire(returned.value), returned.origin
         body = {"outcome": returned.outcome, **returned.beside}
     else:
         value = to_wire(returned)
@@ -105,7 +111,7 @@ def _answer(session: Session, tool: Tool, returned: Any) -> Answer:
     text = encode(value)
     guard_output(session, text + encode(body), applied=tool.writes)
     if body["outcome"] != "rejected" and isinstance(value, dict | list | str):
-        body["handle"] = handle = session.handles.keep(text)
+        body["handle"] = handle = session.handles.keep(text, origin)
         if records := records_in(value, handle):
             body["records"] = records
     return Answer(body | {"result": value}, f'{encode(body)[:-1]},"result":{text}}}')

@@ -1,12 +1,14 @@
 """Why a tool did not run. An error names fields and profiles, and never repeats a value."""
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 from netmesh.base.errors import SdkError
 from netmesh.base.text import printable
 
 _MAX_NAME = 64
+_MAX_LISTED = 30
 
 
 class ToolError(SdkError):
@@ -36,3 +38,7 @@ def not_configured(key: str) -> ToolError:
 def dotted(path: Iterable[str | int]) -> str:
     """The name of a nested field, such as `body.roles.0`."""
     return ".".join(printable(str(part)[:_MAX_NAME]) for part in path if part != "")
+
+
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(dotted([name]) for name in islice(names, _MAX_LISTED)) or "none"

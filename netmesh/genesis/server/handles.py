@@ -14,8 +14,8 @@ from itertools import islice
 from typing import Any
 
 from netmesh.base.limits import MIB
-from netmesh.genesis.server.errors import ToolError, dotted
-from netmesh.genesis.server.tool import INVITATION, Json
+from netmesh.genesis.server.errors import ToolError, dotted, listed
+from netmesh.genesis.server.tool import INVITATION, KEY_PATTERN, Json
 
 MAX_HANDLES = 4096
 MAX_BYTES = 64 * MIB
@@ -33,18 +33,25 @@ def is_handle(value: object) -> bool:
 class Handles:
     def __init__(self) -> None:
         self._texts: OrderedDict[str, str] = OrderedDict()
+        self._origins: dict[str, str | None] = {}
         self._bytes = 0
         self._lock = threading.Lock()
 
-    def keep(self, text: str) -> str:
+    def keep(self, text: str, origin: str | None = None) -> str:
         """The handle of a result, given as JSON so that no tool can change it later."""
         handle = f"handle:{secrets.token_hex(8)}"
         with self._lock:
-            self._texts[handle] = text
+            self._texts[handle], self._origins[handle] = text, origin
             self._bytes += len(text)
             while len(self._texts) > MAX_HANDLES or self._bytes > MAX_BYTES:
-                self._bytes -= len(self._texts.popitem(last=False)[1])
+                oldest, dropped = self._texts.popitem(last=False)
+                self._bytes -= len(dropped)
+                del self._origins[oldest]
         return handle
+
+    def origin_of(self, handle: str) -> str | None:
+        """The authority whose reply a handle stands for."""
+        return self._origins.get(handle)
 
     def resolve(self, arguments: Any, budget: int) -> Any:
         """`arguments` with each handle replaced, by at most `budget` bytes in all."""
@@ -89,12 +96,14 @@ def _follow(value: Any, pointer: list[str], field: str) -> Any:
             value = value[int(key) if isinstance(value, list) and key.isdigit() else key]
     except (LookupError, TypeError, ValueError):
         message = f"{field}: the handle's result has no such part"
+        if isinstance(value, dict):
+            message += f"; the fields there are: {listed(value)}"
         raise ToolError("unknown_handle", message, field=field) from None
     return value
 
 
 def admitted_by(schema: Json) -> Json:
-    """`schema` for a host that validates: it admits a handle wherever a record may stand."""
+    """`schema` for a host that validates: it admits a handle for each record and public key."""
     fields = schema.get("properties", {})
     return schema | {
         "properties": {
@@ -122,6 +131,7 @@ def _holds_record(node: Any) -> bool:
     return isinstance(node, dict) and (
         "$ref" in node
         or node.get("type") == "object"
+        or node.get("pattern") == KEY_PATTERN
         or any(map(_holds_record, (node.get("items"), *node.get("anyOf", ()))))
     )
 

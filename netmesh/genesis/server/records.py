@@ -34,6 +34,19 @@ def parse_record(model: Any, value: Any, field: str) -> Any:
         raise invalid_record(dotted([field, *fault["loc"]]), reason) from None
 
 
+def tighten(definition: dict[str, Any], *, brief: bool) -> None:
+    """Make a model's schema forbid unknown fields, as `parse_record` does, and drop its titles.
+
+    A `brief` one keeps the first paragraph of each description.
+    """
+    if "properties" in definition:
+        definition["additionalProperties"] = False
+    for part in (definition, *definition.get("properties", {}).values()):
+        part.pop("title", None)
+        if brief and "description" in part:
+            part["description"] = " ".join(part["description"].split("\n\n")[0].split())
+
+
 def to_wire(value: Any) -> Any:
     """A value of the core as JSON. Records keep their signed form, and bytes become base64."""
     if value is None or type(value) in (str, int, float, bool):

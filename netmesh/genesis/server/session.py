@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from netmesh.base.errors import UsageError, explain
 from netmesh.base.secret_files import read_secret
-from netmesh.genesis.client import AuthorityClient, Operator, Reply, public_key
+from netmesh.genesis.client import AuthorityClient, Operator, Reply, public_key, trusting
 from netmesh.genesis.key_files import encode, read_private
 from netmesh.genesis.server import catalogue
 from netmesh.genesis.server.config import DEFAULT, AuthorityConfig, Config, key_of
@@ -83,8 +83,8 @@ class Session:
         }
 
     def _client(self, name: str, authority: AuthorityConfig) -> AuthorityClient:
-        if authority.ca_file and not authority.ca_file.is_file():
-            raise UsageError(f"{key_of(name, 'ca_file')}: {authority.ca_file} is not a file")
+        if authority.ca_file:
+            _check_ca(key_of(name, "ca_file"), authority.ca_file)
         return AuthorityClient(
             authority.url,
             audience=authority.public_key,
@@ -109,6 +109,15 @@ class Session:
                         f"{key_of(authority, 'allowed_tools')}: {dotted([name])} is not the exact "
                         "name of a tool; there are no wildcards"
                     )
+
+
+def _check_ca(key: str, path: Path) -> None:
+    if not path.is_file():
+        raise UsageError(f"{key}: {path} is not a file")
+    try:
+        trusting(path)
+    except UsageError as error:
+        raise UsageError(f"{key}: {error}") from None
 
 
 def _read(key: str, path: Path) -> bytes:
@@ -195,16 +204,20 @@ class Call:
         self.require("node")
         return self.session.key("executor_key_file")
 
-    def invite_token(self) -> str:
-        """The token of the `invitation` that this server was given, or else the config's."""
+    def invite_token(self, authority: Authority) -> str:
+        """The token of the `invitation`, or else the config's. Only its issuer may be sent one."""
         self.require("node")
         if "invitation" not in self.arguments:
+            if authority.name != DEFAULT:
+                reason = "is required, because the config's invite_token is for authority_url"
+                raise invalid_argument("invitation", reason)
             if not self.session.invite_token:
                 raise not_configured("invite_token")
             return self.session.invite_token
-        handle = self.given.get("invitation")
-        if not is_handle(handle) or "token_id" not in self.arguments["invitation"]:
-            reason = "must be the handle of a result of na_admin_create_invite"
+        handle = self.given["invitation"]
+        origin = self.session.handles.origin_of(handle) if is_handle(handle) else None
+        if origin != authority.client.origin or "token_id" not in self.arguments["invitation"]:
+            reason = "must be the handle of a result of na_admin_create_invite at this authority"
             raise invalid_argument("invitation", reason)
         return str(self.arguments["invitation"]["token_id"])
 

@@ -12,6 +12,9 @@ Profile = Literal["read", "verify", "operator", "node", "write", "sign", "local"
 PROFILES: tuple[Profile, ...] = get_args(Profile)
 Outcome = Literal["ok", "denied", "rejected", "incomplete"]
 
+KEY_PATTERN = "^[A-Za-z0-9+/]{43}=$"
+"""A public key: 32 bytes in base64."""
+
 INVITATION = {
     "type": "object",
     "description": "The handle of a result of na_admin_create_invite; omit it to use the "
@@ -56,6 +59,8 @@ class Result:
     outcome: Outcome = "ok"
     beside: Mapping[str, Any] = field(default_factory=dict)
     """Fields to show beside `result`."""
+    origin: str | None = None
+    """The authority whose reply it is."""
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from genesis_mesh.models.evidence import TrustEvidence
 from genesis_mesh.trust.connectome import build_connectome_view
 from genesis_mesh.trust.evidence import graph_digest_from_export, verify_trust_evidence
 
+from netmesh.genesis.server.errors import invalid_argument
 from netmesh.genesis.server.records import to_wire
 from netmesh.genesis.server.tool import Json
 
@@ -18,9 +19,11 @@ def atlas_build(
 
     `html` adds the core's self-contained page.
     """
+    if evidence and not issuer_public_keys:
+        raise invalid_argument("issuer_public_keys", "is required to verify the evidence")
     digest, overlay = graph_digest_from_export(graph), []
     for each in evidence or ():
-        check = verify_trust_evidence(each, issuer_public_keys or [], expected_graph_digest=digest)
+        check = verify_trust_evidence(each, issuer_public_keys, expected_graph_digest=digest)
         overlay.append({"verified": check.accepted, "reason": check.reason, "evidence": each})
     atlas = {
         "verified": all(row["verified"] for row in overlay) if overlay else None,

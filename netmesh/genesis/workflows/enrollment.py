@@ -30,9 +30,10 @@ def node_join(
     edge: bool = False,
     validity_hours: Hours | None = None,
 ) -> Result:
-    """`invitation` is the handle of one made here; without it, the config's invite_token is used.
+    """`invitation` is the handle of one that this authority made.
 
-    `edge` also registers the executor key.
+    Without it, the config's invite_token is used, at the default authority only. `edge`
+    also registers the executor key.
     """
     party, key = call.authority(authority), call.node_key()
     executor = call.executor_key() if edge else None
@@ -44,7 +45,7 @@ def node_join(
         joined = operation.step(
             "join",
             lambda: party.client.node_request(
-                "/join", body | {"invite_token": call.invite_token()}, key, executor=executor
+                "/join", body | {"invite_token": call.invite_token(party)}, key, executor=executor
             ),
         )
         issued = {name: value for name, value in joined.items() if name != "edge"}

@@ -137,6 +137,13 @@ def test_bad_arguments_name_their_field(t):
     assert (shapeless["code"], "graph" in shapeless["message"]) == ("invalid_arguments", True)
 
 
+@pytest.mark.parametrize("spoil", [lambda key: key[:-1], lambda key: key[4:], lambda _: "a.pub"])
+def test_a_mistyped_public_key_is_named_and_is_no_denial(t, spoil):
+    keys = {"offerer_public_keys": t.a, "responder_public_keys": [*t.b, spoil(t.c[0])]}
+    answer = t.call("agreement_verify_agreement", record=t.agreement, **keys)
+    assert refusal(answer) == ("invalid_arguments", "responder_public_keys.1")
+
+
 def test_what_the_core_will_not_sign_is_an_error_with_its_reason(t):
     ask = {"agreement": t.agreement, "bearer_sovereign_id": "b", "capabilities": ["delete"]}
     error = t.error("invocation_token_issue_invocation_token", **ask, **by("a"))

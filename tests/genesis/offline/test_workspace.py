@@ -3,9 +3,12 @@ import os
 
 import pytest
 
+from netmesh.genesis.key_files import encode
+from netmesh.genesis.offline import workspace
 from tests.support.genesis_mcp import Tools
 
 INSPECT = "gm_local_trust_bundle_inspect"
+ROOT = encode(bytes(32))
 BUNDLE = json.dumps({"bundle_type": "café"}, indent=1, ensure_ascii=False)
 
 
@@ -58,14 +61,27 @@ def test_files_over_the_limit_are_refused_whole(root):
         for name in "ab":
             (root / name).write_text("{}".ljust(1024))
         t.denied(INSPECT, bundle_path="a")
-        error = t.error("gm_local_audit_verify", pack_dir=".", root_public_key="k")
+        error = t.error("gm_local_audit_verify", pack_dir=".", root_public_key=ROOT)
         assert error["code"] == "input_too_large"
         (root / "a").write_text("{}".ljust(1025))
         assert t.error(INSPECT, bundle_path="a")["code"] == "input_too_large"
         root.joinpath(*"d" * 20).mkdir(parents=True)
         assert (
-            "deep" in t.error("gm_local_audit_verify", pack_dir="d", root_public_key="k")["message"]
+            "deep"
+            in t.error("gm_local_audit_verify", pack_dir="d", root_public_key=ROOT)["message"]
         )
+
+
+def test_one_call_reads_a_bounded_number_of_entries(t, root, monkeypatch):
+    monkeypatch.setattr(workspace, "MAX_ENTRIES", 4)
+    for name in ("pack/a", "pack/sub/b", "anchors/c.json"):
+        (root / name).parent.mkdir(exist_ok=True)
+        (root / name).write_text("[]")
+    ask = {"pack_dir": "pack", "anchors_path": "anchors", "root_public_key": ROOT}
+    assert "no anchors" in t.error("gm_local_audit_verify", **ask)["message"]
+    (root / "pack/sub/d").touch()
+    error = t.error("gm_local_audit_verify", **ask)
+    assert (error["code"], error["field"]) == ("input_too_large", "anchors_path")
 
 
 @pytest.mark.parametrize("data", [b'{"a": 1, "a": 2}', b"[]", b"\xff", b"", b"top secret"])

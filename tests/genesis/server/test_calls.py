@@ -76,6 +76,17 @@ def test_a_bad_argument_is_named_without_its_value(mocked, scripted, name, argum
     assert scripted.requests == []
 
 
+def test_a_wrong_guess_is_told_the_right_names(mocked, scripted):
+    assert mocked.error("na_admin_revoke_certificate", cert_id="a")["takes"] == [
+        "body",
+        "authority",
+    ]
+    scripted.reply(b'{"list": {"first": "VALUE", "second": 2}}')
+    part = mocked.call("na_crl_get_crl")["handle"] + "/list/third"
+    error = mocked.error("na_treaties_get_treaty", path={"treaty_id": part})
+    assert error["message"].endswith("the fields there are: first, second")
+
+
 def test_a_record_with_an_unknown_field_is_refused_and_not_sent(tools, authority):
     record = tools.ok("na_attestations_issue_attestation", body=SUBJECT)
     sent = len(authority.requests)

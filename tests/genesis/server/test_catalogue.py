@@ -97,6 +97,9 @@ def test_a_described_schema_admits_handles_where_records_go(tmp_path):
     body = {"required_threshold": 1, "validator_sovereign_ids": ["a"], "votes": ["handle:1"]}
     assert admits({"body": body | {"justification_proof": "handle:2/proof"}})
     assert not admits({"body": body | {"justification_proof": "some text"}})
+    schema = Tools(tmp_path).ok("gm_describe", name="gm_offline_genesis_verify_genesis")
+    admits = jsonschema_rs.Draft202012Validator(schema["input_schema"]).is_valid
+    assert admits({"genesis": "handle:1/genesis", "root_public_key": "handle:2/key"})
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,7 @@ SIGNER = {"signer_files": {"s": "a.key"}}
         ({"authority_url": URL, **OPERATOR}, "authority_public_key"),
         ({"authority_url": URL, "operator_key_file": "a.key"}, "operator_key_id"),
         ({"authority_url": URL, "ca_file": "absent.pem"}, "ca_file"),
+        ({"authority_url": URL, "ca_file": "a.key"}, "ca_file"),
         ({"allow_http_loopback": "no"}, "allow_http_loopback"),
         ({"profiles": ["read", "admin"]}, "profiles.1"),
         ({"profiles": "read"}, "profiles"),

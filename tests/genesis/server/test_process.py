@@ -1,5 +1,6 @@
 """`genesismesh-mcp` as a process: under the official client, a raw host, and `wrap`."""
 
+import asyncio
 import contextlib
 import json
 import sys
@@ -8,13 +9,16 @@ import pytest
 from mcp import Client, StdioServerParameters
 from mcp.shared.exceptions import MCPError
 
+from netmesh.base.threads import Workers
 from netmesh.genesis.key_files import encode, read_private
+from netmesh.genesis.server import app
 from netmesh.genesis.server.tool import PROFILES
 from tests.support.cli import NET_MESH, Cli
-from tests.support.genesis_mcp import write_key
+from tests.support.genesis_mcp import Tools, write_key
 from tests.support.mcp import Bridge, Host, until
 
 SERVER = NET_MESH.with_name("genesismesh-mcp")
+RESOURCES = ("coverage", "compatibility", "configuration", "errors", "rules", "packages")
 SUBJECT = {"subject_id": "someone", "roles": ["role:client"]}
 
 
@@ -46,9 +50,9 @@ async def test_the_official_client_enrolls_a_node_and_sees_no_secret(authority, 
         assert not (await call("gm_status"))[0]
 
         resources = {str(each.uri) for each in (await client.list_resources()).resources}
-        for name in ("coverage", "compatibility", "configuration"):
-            assert f"genesis-mesh://{name}" in resources
-            seen.append(read := await client.read_resource(f"genesis-mesh://{name}"))
+        assert {f"genesis-mesh://{name}" for name in RESOURCES} <= resources
+        for uri in resources:
+            seen.append(read := await client.read_resource(uri))
             assert json.loads(read.contents[0].text)
         assert (await client.list_resource_templates()).resource_templates
         with pytest.raises(MCPError):
@@ -102,6 +106,27 @@ def test_a_raw_host_meets_the_limits_and_no_slow_call_blocks_it(scripted, tmp_pa
         host.begin("tools/call", name="na_health_healthz")
         [last] = host.finish()
         assert (last["result"]["isError"], host.wait()) == (False, 0)
+
+
+async def test_calls_past_the_limit_are_told_busy_and_never_sent(scripted, tmp_path, monkeypatch):
+    monkeypatch.setattr(app, "MAX_IN_FLIGHT", 2)
+    scripted.answer = scripted.stall
+    with Tools(tmp_path, **scripted.config) as tools, Workers() as workers:
+        async with Client(app.Handlers(tools.session, workers).server()) as client:
+            slow = asyncio.gather(*(client.call_tool("na_crl_get_crl") for _ in range(2)))
+            try:
+                await asyncio.to_thread(until, lambda: len(scripted.requests) == 2)
+                refused = await client.call_tool("na_crl_get_crl")
+                assert refused.is_error
+                assert refused.structured_content["error"]["code"] == "busy"
+                for request in (client.list_tools, client.list_resources):
+                    with pytest.raises(MCPError, match="2 calls are in progress"):
+                        await request()
+            finally:
+                scripted.released.set()
+            assert not any(result.is_error for result in await slow)
+            assert not (await client.call_tool("na_crl_get_crl")).is_error
+    assert len(scripted.requests) == 3
 
 
 def test_it_is_published_with_wrap_and_the_keys_stay_behind(authority, tmp_path):

@@ -1,10 +1,10 @@
 """The pieces that request schemas are made of."""
 
 import importlib
-from collections.abc import Iterator
 from typing import Any
 
-from netmesh.genesis.server.tool import Json
+from netmesh.genesis.server.records import tighten
+from netmesh.genesis.server.tool import KEY_PATTERN, Json
 
 TEXT = {"type": "string", "minLength": 1}
 FLAG = {"type": "boolean"}
@@ -14,7 +14,7 @@ POSITIVE = {"type": "integer", "minimum": 1}
 TIME = {"type": "string", "format": "date-time"}
 TEXTS = {"type": "array", "items": TEXT}
 SOME_TEXTS = TEXTS | {"minItems": 1}
-KEY = {"type": "string", "pattern": "^[A-Za-z0-9+/]{43}=$", "description": "Public key, base64"}
+KEY = {"type": "string", "pattern": KEY_PATTERN, "description": "Public key, base64"}
 KEYS = {"type": "array", "items": KEY}
 TRUSTED_KEYS = KEYS | {"description": "Without them, the authority uses the keys that it knows"}
 HOURS = POSITIVE | {"default": 168}
@@ -73,15 +73,5 @@ def with_records(schema: Json) -> Json:
 
     linked: Json = link(schema)
     for definition in definitions.values():
-        if "properties" in definition:
-            definition["additionalProperties"] = False
-        for part in _titled(definition):
-            part.pop("title", None)
-            if "description" in part:
-                part["description"] = " ".join(part["description"].split("\n\n")[0].split())
+        tighten(definition, brief=True)
     return linked | ({"$defs": definitions} if definitions else {})
-
-
-def _titled(definition: Json) -> Iterator[Json]:
-    yield definition
-    yield from definition.get("properties", {}).values()

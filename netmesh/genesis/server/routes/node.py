@@ -14,10 +14,10 @@ def signed(call: Call, path: str) -> Reply:
 
 
 def join(call: Call, path: str) -> Reply:
-    client, key = call.authority().client, call.node_key()
+    authority, key = call.authority(), call.node_key()
     executor = call.executor_key() if call.arguments.get("edge") else None
-    body = call.arguments.get("body", {}) | {"invite_token": call.invite_token()}
-    return client.node_request(path, body, key, executor=executor)
+    body = call.arguments.get("body", {}) | {"invite_token": call.invite_token(authority)}
+    return authority.client.node_request(path, body, key, executor=executor)
 
 
 def register_agent(call: Call, path: str) -> Reply:

@@ -63,7 +63,7 @@ class Route:
     def _run(self, call: Call) -> Result:
         method, _, path = self.rule.partition(" ")
         if self.send:
-            reply = self.send(call, path)
+            authority, reply = call.authority(), self.send(call, path)
         else:
             authority = call.authority(call.arguments.get("authority"))
             reply = authority.client.request(
@@ -84,7 +84,7 @@ class Route:
             beside["maybe_applied"] = reply.maybe_applied and call.tool.writes
         if reply.retry_after:
             beside["retry_after"] = reply.retry_after
-        return Result(reply.value, _outcome(reply, self.judges), beside)
+        return Result(reply.value, _outcome(reply, self.judges), beside, authority.client.origin)
 
 
 def _segment(values: Json, parameter: re.Match[str]) -> str:
