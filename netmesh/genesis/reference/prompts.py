@@ -40,7 +40,7 @@ PROMPTS = (
         "Verify an evidence export or an audit pack offline.",
         "Verify evidence from keys that the user holds; never take the root key from the evidence. "
         "For files in the workspace, use gm_local_evidence_verify_export or gm_local_audit_verify. "
-        "For records at hand, use gm_offline_evidence_store_verify_evidence_events. Ask for "
+        "For an export at hand, use gm_workflow_evidence_verify_export. Ask for "
         "anchors kept outside the authority: without them, removed entries go unseen. Report "
         "what was proven, each failure, and what was not checked.",
         evidence="Its path in the workspace, or its handle.",

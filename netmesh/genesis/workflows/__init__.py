@@ -82,6 +82,13 @@ TOOLS: tuple[Tool, ...] = (
         "verify",
         "Build an Atlas from a recognition graph, overlaid with signed trust evidence.",
     ),
+    function_tool(
+        "gm_workflow_evidence_verify_export",
+        "Verify an evidence export against a root key and held anchors.",
+        "verify",
+        "netmesh.genesis.offline.exports:evidence_verify_export",
+        "cli:evidence verify-export",
+    ),
     _workflow(
         "anchors:evidence_anchors_fetch",
         "evidence anchors fetch",

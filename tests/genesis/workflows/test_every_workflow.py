@@ -9,6 +9,8 @@ from genesis_mesh.models.key_succession import KeySuccessionRecord
 from genesis_mesh.trust.key_succession import sign_succession
 
 from netmesh.genesis import workflows
+from netmesh.genesis.offline import work
+from netmesh.genesis.workflows import anchors
 from tests.genesis.workflows.rig import ROLES, TREATIES, active_treaties, posts
 from tests.support.genesis_offline import GRAPH, entry_of
 
@@ -68,6 +70,8 @@ def atlas(t):
     built = t.flow("atlas_build", **ask, evidence=[t.evidence(graph)], html=True)
     assert built["verified"] is True
     assert ("&lt;script&gt;x" in built["html"], "<script>x" in built["html"]) == (True, False)
+    keyless = t.flow("atlas_build", "error", graph=graph, evidence=[t.evidence(graph)])
+    assert keyless["field"] == "issuer_public_keys"
     stale = t.flow("atlas_build", "denied", **ask, evidence=[t.evidence(GRAPH)])
     assert stale["overlay"][0]["reason"] == "graph_digest_mismatch"
 
@@ -85,6 +89,30 @@ def audit(t):
     archived = t.flow("audit_archive", operation_id="archive")
     listing = t.first.get("/admin/evidence/archives", operator="read")
     assert listing["archived_through_sequence"] == archived["manifest"]["through_sequence"]
+
+
+def export(t):
+    def fetched(name, **query):
+        arguments = {"query": query} if query else {}
+        return t.call("gm_read", name=f"na_{name}", arguments=arguments, handle_only=True)["handle"]
+
+    t.execute_at(t.first)
+    whole, head = fetched("evidence_store_export"), fetched("evidence_store_export", limit=1)
+    ask = {
+        "key_history": fetched("key_history_key_history"),
+        "root_public_key": t.first.root_public_key,
+        "executor_keys": fetched("evidence_store_list_executor_keys"),
+    }
+    verify = "evidence_verify_export"
+    assert t.flow(verify, **ask, export=head)["anchors_checked"] is False
+    ask["anchors"] = fetched("evidence_store_list_anchors")
+    for pages in (whole, [head, fetched("evidence_store_export", since_sequence=1)]):
+        report = t.flow(verify, **ask, export=pages)
+        assert (report["anchors_checked"], report["executions"]) == (True, 1)
+    cut = t.flow(verify, "denied", **ask, export=head)
+    assert cut["failures"][0]["reason"] == "export_ends_before_anchor"
+    t.flow(verify, "denied", **ask | {"root_public_key": t.a[0]}, export=whole)
+    assert t.flow(verify, "error", **ask, export="")["field"] == "export"
 
 
 def fleet(t):
@@ -120,6 +148,7 @@ STORIES = {
     bundles: "trust_bundle_export trust_bundle_review",
     atlas: "atlas_build",
     audit: "evidence_anchors_fetch audit_pack audit_archive",
+    export: "evidence_verify_export",
     fleet: "fleet_status fleet_verify fleet_mesh",
     proof: "proof_remote",
 }
@@ -141,9 +170,10 @@ def test_every_workflow_is_in_a_story():
 
 def test_an_authority_that_the_root_key_does_not_vouch_for_gets_nothing(rig):
     impostor = entry_of(rig.second) | {"root_public_key": rig.first.root_public_key}
-    with rig.restarted(authorities={"b": impostor}, invite_token=rig.second.invite()) as t:
+    with rig.restarted(authorities={"b": impostor}) as t:
+        invitation = t.call("na_admin_create_invite", authority="b")["handle"]
         for name, arguments in (
-            ("node_join", {"operation_id": "join", "authority": "b"}),
+            ("node_join", {"operation_id": "join", "authority": "b", "invitation": invitation}),
             ("federation_preview", {"issuer": "b", "roles": ROLES}),
             ("fleet_mesh", {"operation_id": "mesh", "fleet": "all", "roles": ROLES}),
         ):
@@ -164,6 +194,39 @@ def test_a_rewritten_anchor_is_detected_and_never_archived(rig):
     assert json.loads(held.read_text()) == copy
     rig.flow("audit_archive", "denied", operation_id="archive")
     assert posts(rig.first, "/admin/evidence/archives") == 0
+
+
+def test_anchors_are_fetched_past_the_first_page(rig, monkeypatch):
+    def grow():
+        rig.first.post("/admin/boundary/evaluate", ask)
+        rig.first.post(anchors.ROUTE, {})
+
+    attestation = rig.first.post("/admin/attestations", {"subject_id": "s", "roles": ROLES})
+    ask = {"attestation_id": attestation["attestation_id"], "requested_capability": "read"}
+    for _ in range(5):
+        grow()
+    served = rig.first.get(anchors.ROUTE, operator="read", limit=anchors.PAGE)["anchors"]
+    monkeypatch.setattr(anchors, "PAGE", 2)
+    rig.first.requests.clear()
+    held = rig.directory / "state" / rig.flow("evidence_anchors_fetch")["path"]
+    assert json.loads(held.read_text())["anchors"] == served
+    assert rig.first.requests.count(("GET", anchors.ROUTE)) >= 3
+    grow()
+    assert rig.flow("evidence_anchors_fetch")["new_anchors"] == 1
+    monkeypatch.setattr(work, "MAX_WORK", 3)
+    assert rig.flow("evidence_anchors_fetch", "error")["code"] == "work_limit_exceeded"
+
+
+def test_an_invitation_goes_only_to_the_authority_that_made_it(rig):
+    ours = rig.invitation()
+    theirs = rig.call("na_admin_create_invite", authority="b")["handle"]
+    at_b = {"operation_id": "join", "authority": "b"}
+    with rig.restarted(invite_token=rig.first.invite()) as t:
+        assert t.flow("node_join", "error", **at_b)["field"] == "invitation"
+    assert rig.flow("node_join", "error", **at_b, invitation=ours)["field"] == "invitation"
+    assert rig.error("na_enrollment_request_join", invitation=theirs)["field"] == "invitation"
+    assert (posts(rig.first, "/join"), posts(rig.second, "/join")) == (0, 0)
+    assert rig.flow("node_join", **at_b, invitation=theirs)["certificate"]["network_name"] == "b"
 
 
 def test_a_treaty_also_names_a_successor_key_that_is_not_yet_in_use(rig):

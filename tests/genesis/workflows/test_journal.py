@@ -15,6 +15,14 @@ from tests.genesis.workflows.rig import (
     lose_request,
     posts,
 )
+from tests.support.genesis import disposable_authority
+
+
+@pytest.fixture(scope="module")
+def second(tmp_path_factory):
+    """Only one test here sends it anything."""
+    with disposable_authority(tmp_path_factory.mktemp("b"), network="b", tls=False) as b:
+        yield b
 
 
 @pytest.fixture
