@@ -4,9 +4,8 @@ import sys
 
 import pytest
 
-WITHOUT_THE_CORE = (
-    "import sys; sys.modules['genesis_mesh'] = None; from netmesh.cli.main import main; main()"
-)
+HIDE_THE_CORE = "import sys; sys.modules['genesis_mesh'] = None"
+WITHOUT_THE_CORE = f"{HIDE_THE_CORE}; from netmesh.cli.main import main; main()"
 
 
 @pytest.mark.parametrize(
@@ -20,3 +19,14 @@ def test_an_authority_command_says_what_to_install(cli, line):
     assert message.endswith("pip install 'netmesh[genesis]'")
     assert ("needs Python 3.12" in message) == (sys.version_info < (3, 12))
     assert list(cli.home.iterdir()) == []
+
+
+@pytest.mark.parametrize("flags", [[], ["--check"]])
+def test_the_mcp_server_says_what_to_install(cli, flags):
+    cli.program = sys.executable
+    code, out, err = cli.run("-c", f"{HIDE_THE_CORE}; import genesismesh_mcp.__main__", *flags)
+    [message] = err.splitlines()
+    assert (code, out) == (1, "")
+    assert message.startswith("genesismesh-mcp: ")
+    assert message.endswith("pip install 'netmesh[genesis]'")
+    assert ("needs Python 3.12" in message) == (sys.version_info < (3, 12))

@@ -7,6 +7,7 @@ import jsonschema_rs
 import pytest
 
 from netmesh.genesis import reference
+from netmesh.genesis.key_files import encode, read_private
 from netmesh.genesis.reference.coverage import TESTS
 from netmesh.genesis.server import listing
 from netmesh.genesis.server.errors import ToolError
@@ -100,9 +101,13 @@ def test_no_resource_shows_a_secret_or_a_path(tmp_path, authority):
     )
     with Tools(tmp_path, **config) as tools:
         session = tools.session
-        text = json.dumps([reference.read(session, r.uri) for r in reference.resources(session)])
+        uris = [each.uri for each in reference.resources(session)]
+        uris += [*read(session, "schema"), *read(session, "cli")]
+        text = json.dumps([reference.read(session, uri) for uri in uris])
         shown = read(session, "configuration")
-    assert not session.holds_secret(text)
+    seeds = [read_private(path).seed for path in (authority.key_file(), tmp_path / "issuer.key")]
+    for secret in (config["invite_token"], *map(encode, seeds), *map(bytes.hex, seeds)):
+        assert secret not in text
     assert not any(str(path) in text for path in (tmp_path, authority.out, "issuer.key"))
     assert shown["signer_permissions"] == {"issuer": [tool]}
     assert (shown["is_set"]["invite_token"], shown["is_set"]["node_key_file"]) == (True, False)
