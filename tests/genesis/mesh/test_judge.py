@@ -111,3 +111,15 @@ def test_no_damage_gives_a_role_or_crashes_a_parser(shown, sent):
     with contextlib.suppress(CredentialError):
         permit.check(permit.decode_permit(sent), permit.Call("a/b", {}, {}), NODE, HISTORY, NOW)
         raise AssertionError("an unsigned permit was taken")
+
+
+def test_a_poll_changes_an_answer_if_it_ends_staleness_or_brings_it_nearer():
+    judging = Judge()
+
+    def has_changed(fresh_until, now=NOW):
+        return judging.learn(Lists(HISTORY, {}, None, fresh_until), now)
+
+    assert has_changed(NOW + 300)
+    assert not has_changed(NOW + 310)
+    assert has_changed(NOW + 20)
+    assert has_changed(NOW + 40, now=NOW + 20)
