@@ -22,7 +22,8 @@ def _programs(home):
         return debian[-1].parent
     assert (OWN / "bin").exists(), "these tests need PostgreSQL; `make test` provides it"
     # A copy, because under root the server runs as a user who may not enter the checkout.
-    return shutil.copytree(OWN, Path(home, "programs"), symlinks=True) / "bin"
+    unused = shutil.ignore_patterns("include", "doc", "man", "locale", "terminfo", "*.a")
+    return shutil.copytree(OWN, Path(home, "programs"), symlinks=True, ignore=unused) / "bin"
 
 
 @contextmanager
