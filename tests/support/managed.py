@@ -24,9 +24,12 @@ class Site:
         self.relays = []
         self._numbers = count(1)
 
-    def host(self, kind="public"):
+    def new_ip(self):
         number = next(self._numbers)
-        public = f"100.64.{number // 250}.{number % 250 + 1}"
+        return f"100.64.{number // 250}.{number % 250 + 1}"
+
+    def host(self, kind="public"):
+        public = self.new_ip()
         if kind in ("public", "blocked"):
             host = self.net.host(public)
         else:
