@@ -1,11 +1,13 @@
-"""A raw stdio MCP server: `mcp_server REPLY_SIZE TOOLS DELAY_MS`. It answers as the workload does.
+"""A raw stdio MCP server: `mcp_server REPLY_SIZE TOOLS DELAY_MS WORK_US`.
 
-It answers all that one read brings with one write, so that it is never the bottleneck.
+It answers as the workload does, and all that one read brings with one write, so that it is never
+the bottleneck. With WORK_US it is one: it takes that long over each request in turn.
 """
 
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -20,10 +22,11 @@ def tool_name(number: int) -> str:
     return f"tool_{number:05}"
 
 
-def command(reply_size: int, tools: int = 1, delay_ms: int = 0) -> list[str]:
+def command(reply_size: int, tools: int = 1, delay_ms: int = 0, work_us: int = 0) -> list[str]:
     # `wrap` gives its child a minimal environment, so the import path travels in the command.
     path = f"PYTHONPATH={os.environ['PYTHONPATH']}"
-    return ["env", path, sys.executable, "-m", __name__, *map(str, (reply_size, tools, delay_ms))]
+    numbers = map(str, (reply_size, tools, delay_ms, work_us))
+    return ["env", path, sys.executable, "-m", __name__, *numbers]
 
 
 def _describe(number: int) -> dict[str, Any]:
@@ -53,7 +56,7 @@ def _write(lines: bytes) -> None:
     sys.stdout.buffer.flush()
 
 
-def main(reply_size: int, tools: int, delay_ms: int) -> None:
+def main(reply_size: int, tools: int, delay_ms: int, work_us: int) -> None:
     respond = Workload(1, reply_size=reply_size).responder()
     encoder, unread = msgspec.json.Encoder(), b""
     while chunk := os.read(0, 1 << 16):
@@ -63,7 +66,11 @@ def main(reply_size: int, tools: int, delay_ms: int) -> None:
             for request in map(msgspec.json.decode, lines)
             if "id" in request
         ]
-        if delay_ms:
+        if work_us:
+            for reply in replies:
+                time.sleep(work_us / 1e6)
+                _write(encoder.encode_lines([reply]))
+        elif delay_ms:
             threading.Timer(delay_ms / 1000, _write, [encoder.encode_lines(replies)]).start()
         else:
             _write(encoder.encode_lines(replies))

@@ -18,6 +18,7 @@ from netmesh.rpc.errors import Refused, RpcError, checked_body
 from netmesh.rpc.gate import Gate
 from netmesh.rpc.meters import Meters
 from netmesh.rpc.stream import ITEM_COST, WINDOW, Stream
+from netmesh.rpc.waiting_room import TURN, Line, WaitingRoom
 from netmesh.transport.driver import Driver
 from netmesh.wire.frames import Call, Cancel, Credit, End, Frame, Item, Open, Refusal, Reply
 from netmesh.wire.status import Status
@@ -29,6 +30,12 @@ _MAX_RUNNING = 2 * MAX_CALLS
 _MAX_UNREAD_REFUSALS = 250_000
 """In a row, with no let-up in what the caller has left unacknowledged."""
 _HOLDING_TOO_MUCH = "the provider is holding too much for this caller"
+_SHED = RpcError(Status.BACKPRESSURE, "the provider is overloaded; call again later")
+
+
+def _may_wait(frame: Call) -> bool:
+    """Streams last as long as they like, and the mesh's own calls carry revocations."""
+    return type(frame) is Call and not frame.service.startswith("netmesh.")
 
 
 class Handlers:
@@ -37,11 +44,16 @@ class Handlers:
         driver: Driver,
         batcher: Batcher,
         gate: Gate,
+        room: WaitingRoom,
         meters: Meters | None,
         caller: Caller,
         context: Context,
     ) -> None:
         self.running: dict[int, asyncio.Task[None]] = {}
+        self.waiting: dict[int, tuple[Call, bytes, float]] = {}
+        """Calls in the waiting room, each with its caller's id and the time of its arrival."""
+        self._timed: dict[int, tuple[Line, float, int]] = {}
+        """Running calls that count against a limit: when each began, and among how many."""
         self._streams: dict[int, Stream] = {}
         self._stopped: dict[int, int] = {}
         """Running calls whose outcome the caller no longer wants, and the status that says why."""
@@ -56,6 +68,7 @@ class Handlers:
         self._loop = driver.loop
         self._batcher = batcher
         self._gate = gate
+        self._room = room
         self._clock = driver.clock
         self._tallies = meters.served if meters else None
         self._acks = batcher.connection.acks
@@ -84,11 +97,19 @@ class Handlers:
     def receive(self, frame: Frame) -> None:
         if isinstance(frame, Call):
             if handler := self._pass_gate(frame, len(frame.body)):
-                self._start(frame, handler)
+                room = self._room
+                line = room.lines.get(frame.service)
+                is_full = line is not None and (line.callers or line.running >= line.limit)
+                if (is_full or room.spent > TURN) and _may_wait(frame):
+                    self._seat(frame)
+                else:
+                    self._start(frame, handler, self._acks.heard_at)
         elif isinstance(frame, Cancel):
             self._batcher.withdraw(frame.call)
             if frame.call in self.running:
                 self._stop(frame.call)
+            elif frame.call in self.waiting:
+                self._unseat(frame.call)
             else:
                 self._cancelled_early[frame.call] = None
         elif isinstance(frame, Item | End | Credit) and (stream := self._streams.get(frame.call)):
@@ -98,6 +119,10 @@ class Handlers:
                 self._limit_unread_items()
 
     def stop_all(self, error: RpcError | None = None) -> None:
+        for call in list(self.waiting):
+            self._unseat(call)
+            if error:
+                self._refuse(call, error)
         for call in list(self.running):
             self._stop(call, error)
         self._deadlines.close()
@@ -108,6 +133,40 @@ class Handlers:
         for call, (name, access) in list(self._ruled.items()):
             if call not in self._stopped and not access.admits(caller, gate.owner):
                 self._stop(call, gate.denial(name, caller, access))
+
+    def begin(self, call: int) -> None:
+        """A waiting call's turn has come. Its caller or its service may have changed meanwhile."""
+        frame, _, arrived = self.waiting[call]
+        self._unseat(call)
+        if handler := self._pass_gate(frame, len(frame.body)):
+            if frame.timeout_ms:
+                waited_ms = int((self._clock() - arrived) * 1000)
+                frame.timeout_ms = max(frame.timeout_ms - waited_ms, 1)
+            self._start(frame, handler, arrived)
+
+    def shed(self, call: int) -> None:
+        self._unseat(call)
+        self._refuse(call, _SHED)
+
+    def _seat(self, frame: Call) -> None:
+        """It may spend half of its time here, which leaves the other half for the handler."""
+        call, caller = frame.call, self._caller.entity_id
+        self.waiting[call] = frame, caller, self._clock()
+        self._request_bytes += len(frame.body)
+        if frame.timeout_ms:
+            self._deadlines.add(call, frame.timeout_ms / 2000)
+        self._room.seat(frame.service, caller, self, call)
+
+    def _unseat(self, call: int) -> None:
+        frame, caller, _ = self.waiting.pop(call)
+        self._request_bytes -= len(frame.body)
+        self._deadlines.discard(call)
+        self._room.unseat(frame.service, caller, self, call)
+
+    def _refuse(self, call: int, error: RpcError) -> None:
+        self._gate.refusals[error.status] += 1
+        transient = error.status == Status.UNREACHABLE
+        self._batcher.send(Refusal(call, error.body, error.status, transient))
 
     def _limit_unread_items(self) -> None:
         """Each stream has a window, but there can be many. The fullest give way."""
@@ -121,35 +180,39 @@ class Handlers:
     def _pass_gate(self, frame: Call, size: int) -> Callable[[Any], Awaitable[Any]] | None:
         if frame.call in self._cancelled_early:
             return None
-        if frame.call in self.running:
+        if frame.call in self.running or frame.call in self.waiting:
             raise ProtocolError("a call's id is already in use")
         try:
             handler = self._gate.admit(frame.service, self._caller, type(frame) is Open)
             if size > (limit := self._gate.max_request):
                 raise RpcError.too_large("request", size, may_have_run=False, limit=limit)
             held = self._request_bytes + self._batcher.held + size
-            if held > MAX_HELD_BYTES or len(self.running) >= _MAX_RUNNING:
+            if held > MAX_HELD_BYTES or len(self.running) + len(self.waiting) >= _MAX_RUNNING:
                 raise RpcError(Status.BACKPRESSURE, _HOLDING_TOO_MUCH)
         except RpcError as error:
-            self._gate.refusals[error.status] += 1
             backed_up = self._batcher.held > MAX_HELD_BYTES
             self._unread_refusals = self._unread_refusals + 1 if backed_up else 0
             if self._unread_refusals > _MAX_UNREAD_REFUSALS:
                 raise ProtocolError("calls keep coming while the answers go unread") from None
-            transient = error.status == Status.UNREACHABLE
-            self._batcher.send(Refusal(frame.call, error.body, error.status, transient))
+            self._refuse(frame.call, error)
             return None
         return handler
 
-    def _start(self, frame: Call, handler: Callable[[Any], Awaitable[Any]]) -> None:
+    def _start(self, frame: Call, handler: Callable[[Any], Awaitable[Any]], arrived: float) -> None:
         call = frame.call
         stream = None
         if type(frame) is Open:
             stream = self._streams[call] = Stream(call, self._batcher, credit=WINDOW)
             self._batcher.send(Credit(call, b"", WINDOW))
-        task = start_task(self._run(frame, handler, stream), self._loop, self._context.copy())
+        began = self._clock()
+        work = self._run(frame, handler, stream, arrived)
+        task = start_task(work, self._loop, self._context.copy())
+        self._room.spent += self._clock() - began
         if not task.done():
             self.running[call] = task
+            if _may_wait(frame):
+                line = self._room.enter(frame.service)
+                self._timed[call] = line, began, line.running
             self._request_sizes[call] = size = len(frame.body)
             self._request_bytes += size
             if self._caller.bearer and (access := self._gate.ruled_access(frame.service)):
@@ -158,12 +221,15 @@ class Handlers:
                 self._deadlines.add(call, frame.timeout_ms / 1000)
 
     async def _run(
-        self, frame: Call, handler: Callable[[Any], Awaitable[Any]], stream: Stream | None
+        self,
+        frame: Call,
+        handler: Callable[[Any], Awaitable[Any]],
+        stream: Stream | None,
+        arrived: float,
     ) -> None:
         status: int = 0
         refused = False
         body = b""
-        arrived = self._acks.heard_at
         try:
             if stream is None:
                 body = checked_body(await handler(frame.body), "reply", may_have_run=True)
@@ -194,7 +260,10 @@ class Handlers:
                 self._forget(call)
 
     def _expire(self, call: int) -> None:
-        self._stop(call, RpcError(Status.TIMEOUT, "the deadline passed"))
+        if call in self.waiting:
+            self.shed(call)
+        else:
+            self._stop(call, RpcError(Status.TIMEOUT, "the deadline passed"))
 
     def _stop(self, call: int, error: RpcError | None = None) -> None:
         """Cancel a handler. With an error, the caller is still waiting and is told."""
@@ -217,7 +286,9 @@ class Handlers:
 
     def _forget(self, call: int) -> None:
         self.running.pop(call, None)
-        self._stopped.pop(call, None)
+        was_stopped = self._stopped.pop(call, None) is not None
+        if timed := self._timed.pop(call, None):
+            self._room.leave(*timed, was_stopped)
         self._ruled.pop(call, None)
         self._deadlines.discard(call)
         self._request_bytes -= self._request_sizes.pop(call, 0)

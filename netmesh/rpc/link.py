@@ -18,6 +18,7 @@ from netmesh.rpc.errors import RpcError
 from netmesh.rpc.gate import Gate
 from netmesh.rpc.handlers import Handlers
 from netmesh.rpc.meters import Meters
+from netmesh.rpc.waiting_room import WaitingRoom
 from netmesh.transport.driver import Driver
 from netmesh.wire import frames
 from netmesh.wire.status import Status
@@ -42,6 +43,7 @@ class Link:
         connection: Connection,
         driver: Driver,
         gate: Gate,
+        room: WaitingRoom,
         meters: Meters | None,
         context: Context,
         release: Callable[["Link"], None],
@@ -59,7 +61,7 @@ class Link:
         self.batcher = Batcher(connection)
         self.collect = self.batcher.collect
         self.calls = Calls(driver, self.batcher, self._parity)
-        self.handlers = Handlers(driver, self.batcher, gate, meters, self.caller, context)
+        self.handlers = Handlers(driver, self.batcher, gate, room, meters, self.caller, context)
         _log.info("connected: %r", self.caller)
 
     @property
@@ -122,7 +124,8 @@ class Link:
                 self.handlers.receive(frame)
 
     def is_busy(self) -> bool:
-        return bool(self.calls.replies or self.calls.streams or self.handlers.running)
+        calls, handlers = self.calls, self.handlers
+        return bool(calls.replies or calls.streams or handlers.running or handlers.waiting)
 
     def answered(self) -> None:
         self._answers.notify()

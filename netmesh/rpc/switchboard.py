@@ -15,6 +15,7 @@ from netmesh.rpc.errors import RpcError
 from netmesh.rpc.gate import Gate
 from netmesh.rpc.link import Link
 from netmesh.rpc.meters import Meters
+from netmesh.rpc.waiting_room import WaitingRoom
 from netmesh.transport.driver import Driver
 from netmesh.transport.network import Network
 from netmesh.wire.status import Status
@@ -50,6 +51,7 @@ class Switchboard:
         self._context = contextvars.copy_context()
         self._tasks: set[asyncio.Task[None]] = set()
         self.driver = Driver(network, bind, credentials, self._accept)
+        self.room = WaitingRoom(self.driver)
 
     @property
     def members(self) -> list[Link]:
@@ -101,7 +103,9 @@ class Switchboard:
 
     def _accept(self, connection: Connection) -> Link:
         gate = self._gates[connection.session.peer.realm]
-        link = Link(connection, self.driver, gate, self.meters, self._context, self._release)
+        link = Link(
+            connection, self.driver, gate, self.room, self.meters, self._context, self._release
+        )
         self.links[connection] = self._links_of[link.caller] = link
         for greet in self.greeters:
             greet(link)
