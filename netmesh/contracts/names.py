@@ -30,7 +30,7 @@ def tool_id(name: str) -> str:
     if re.match(TOOL_ID_PATTERN, name) and {"", ".", ".."}.isdisjoint(name.split("/")):
         return name
     stem = _UNSAFE.sub("_", name).lower()
-    return _with_hash(stem, name.encode() + b"\xff", MAX_TOOL_ID)
+    return _with_hash(stem, name.encode(errors="surrogatepass") + b"\xff", MAX_TOOL_ID)
 
 
 def server_name(label: str) -> str:

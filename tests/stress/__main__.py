@@ -6,7 +6,7 @@ import sys
 import traceback
 from collections import Counter
 
-from tests.stress.runs import run_days, run_schedule
+from tests.stress.runs import DAY, run_days, run_schedule
 
 _REPORT_EVERY = 250
 
@@ -33,12 +33,12 @@ def main():
     schedules = runs.add_parser("schedules", help="Seeded schedules of faults.")
     schedules.add_argument("--first", type=int, default=0, metavar="SEED")
     schedules.add_argument("--count", type=int, default=10_000)
-    runs.add_parser("days", help="One mesh for many days.").add_argument(
-        "--count", type=int, default=30
-    )
+    days = runs.add_parser("days", help="One mesh for many days.")
+    days.add_argument("--count", type=int, default=30)
+    days.add_argument("--seconds", type=int, default=DAY, help="In a day, and in a membership.")
     options = parser.parse_args()
     if options.run == "days":
-        print(dict(run_days(options.count, report=lambda line: print(line, flush=True))))
+        print(dict(run_days(options.count, options.seconds)))
     else:
         _schedules(options.first, options.count)
 

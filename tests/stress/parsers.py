@@ -14,6 +14,7 @@ import msgspec
 
 from netmesh import Contact, Identity
 from netmesh.anchor import messages
+from netmesh.anchor.grants import parse_grants
 from netmesh.anchor.sdp import Offer
 from netmesh.authority import browser
 from netmesh.authority.delegation import Delegation, DelegationChain
@@ -188,7 +189,7 @@ def schemas():
 
 def browser_credentials():
     card = browser.AnchorCard("https://anchor.example", "0" * 64, "1" * 64, "2" * 32)
-    rights = browser.BrowserRights.parse(["shop/*", "subscribe:news"])
+    rights = parse_grants(["shop/*", "subscribe:news"])
     minted = browser.BrowserCredential.mint(KEY, card, rights, NOW)
 
     def feed(data):
@@ -260,7 +261,7 @@ def arguments():
             with suppress(UsageError):
                 parse(text)
         with suppress(UsageError):
-            browser.BrowserRights.parse([text])
+            parse_grants([text])
 
     contact = str(Contact(HostPort("fe80::1%eth0", 1), KEY.node_id, KEY.noise_key))
     texts = [contact, "name.example:80", "1h30m", "0x1f", "12/shop/buy", "http://[::1]:80/a"]

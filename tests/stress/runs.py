@@ -73,7 +73,7 @@ def run_schedule(seed):
         return _play(scenario, seed, devices)
 
 
-def run_days(days, day=DAY, report=print):
+def run_days(days, day=DAY):
     """A membership lasts one day. Each day has a spell of faults, and then a call every hour."""
 
     async def scenario(schedule):
@@ -93,7 +93,7 @@ def run_days(days, day=DAY, report=print):
             await schedule.check()
             assert steady.grant.membership.claim.not_after > expiry, "a day had no renewal"
             sizes.append(size := _footprint(schedule, steady))
-            report(f"day {number}: {size}")
+            print(f"day {number}: {size}", flush=True)
         for name, slack in {"objects": 1000, "tasks": 5, "bytes on disk": 2**20}.items():
             early = max(size[name] for size in sizes[: max(days // 3, 1)])
             assert sizes[-1][name] <= early + slack, f"{name} grew from {early}"

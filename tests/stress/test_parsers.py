@@ -12,3 +12,12 @@ def test_a_parser_raises_only_its_own_error(name):
         for data in sound:
             for end in (None, -1, len(data) // 2):
                 feed(data[:end])
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [pytest.param("arguments", b"shop/bu\xff", id="a tool's name that is not UTF-8")],
+)
+def test_what_the_fuzzer_found_stays_fixed(name, data):
+    with parsers.opened(name) as (feed, _):
+        feed(data)
