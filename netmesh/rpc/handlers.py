@@ -138,11 +138,14 @@ class Handlers:
         """A waiting call's turn has come. Its caller or its service may have changed meanwhile."""
         frame, _, arrived = self.waiting[call]
         self._unseat(call)
-        if handler := self._pass_gate(frame, len(frame.body)):
-            if frame.timeout_ms:
-                waited_ms = int((self._clock() - arrived) * 1000)
-                frame.timeout_ms = max(frame.timeout_ms - waited_ms, 1)
-            self._start(frame, handler, arrived)
+        try:
+            handler = self._gate.admit(frame.service, self._caller, streams=False)
+        except RpcError as error:
+            self._refuse(call, error)
+            return
+        if frame.timeout_ms:
+            frame.timeout_ms = max(frame.timeout_ms - int((self._clock() - arrived) * 1000), 1)
+        self._start(frame, handler, arrived)
 
     def shed(self, call: int) -> None:
         self._unseat(call)
@@ -286,9 +289,10 @@ class Handlers:
 
     def _forget(self, call: int) -> None:
         self.running.pop(call, None)
-        was_stopped = self._stopped.pop(call, None) is not None
         if timed := self._timed.pop(call, None):
-            self._room.leave(*timed, was_stopped)
+            line, began, crowd = timed
+            self._room.leave(line, began, crowd, call in self._stopped)
+        self._stopped.pop(call, None)
         self._ruled.pop(call, None)
         self._deadlines.discard(call)
         self._request_bytes -= self._request_sizes.pop(call, 0)

@@ -13,6 +13,8 @@ from math import exp, inf
 FLOOR = 3
 """So few calls do not queue to speak of: however long they take is what the work takes."""
 
+_QUICK = 0.005
+"""A call that takes less has not queued, and is spared the rest of the arithmetic."""
 _WINDOW = 0.025
 _STEP = 1.15
 _STEPS_THAT_PROVE_A_QUEUE = 4
@@ -39,6 +41,9 @@ class Limiter:
 
     def note(self, seconds: float, crowd: int, now: float, was_stopped: bool) -> None:
         """A call has ended, after `seconds`. `crowd` were running when it began."""
+        if seconds < _QUICK and crowd > FLOOR and self.limit == inf:
+            self._quickest = seconds
+            return
         allowed = _SLOWDOWN * self._unqueued + _MARGIN
         self._answered *= exp((self._noted_at - now) / allowed)
         self._noted_at = now
