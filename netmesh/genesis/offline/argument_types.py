@@ -48,6 +48,20 @@ Seconds = Annotated[
     AfterValidator(lambda seconds: timedelta(seconds=seconds)),
 ]
 
+
+def _graph(value: dict[str, Any]) -> dict[str, Any]:
+    # The core would take any other object for a graph in which nobody trusts anybody.
+    if not isinstance(value.get("recognition_edges"), list):
+        raise ValueError("not a recognition graph: it has no list of recognition_edges")
+    return value
+
+
+Graph = Annotated[
+    dict[str, Any],
+    Field(description="What na_treaties_recognition_graph returns."),
+    AfterValidator(_graph),
+]
+
 _STAND_INS: dict[Any, Any] = {
     bytes: Binary,
     datetime: AwareDatetime,
@@ -84,6 +98,8 @@ _HOLDS_KEYS = re.compile(r"public_key$|public_keys|(issuer|hop|token)_keys$|^ver
 
 def argument_type(name: str, hint: Any) -> Any:
     """A mistyped public key is the caller's mistake, and must not pass for a bad signature."""
+    if name == "graph":
+        return Graph
     return _stand_in(hint, PublicKey if _HOLDS_KEYS.search(name) else str)
 
 

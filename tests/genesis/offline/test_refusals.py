@@ -135,6 +135,9 @@ def test_bad_arguments_name_their_field(t):
     assert (duplicate["code"], "duplicate_key" in duplicate["message"]) == ("invalid_record", True)
     shapeless = t.error("connectome_build_connectome_view", graph={"recognition_edges": [1]})
     assert (shapeless["code"], "graph" in shapeless["message"]) == ("invalid_arguments", True)
+    ends = {"source_sovereign_id": "a", "target_sovereign_id": "b"}
+    wrapped = t.call("decision_evaluate_trust_decision", graph={"result": GRAPH}, **ends)
+    assert refusal(wrapped) == ("invalid_arguments", "graph")
 
 
 @pytest.mark.parametrize("spoil", [lambda key: key[:-1], lambda key: key[4:], lambda _: "a.pub"])
