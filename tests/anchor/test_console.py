@@ -14,7 +14,7 @@ from tests.cli.nodes import LOOPBACK, Nodes, await_ready
 from tests.support.chromium import chromium
 from tests.support.forked import ForkedCli, fork_server
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("console")]
 
 HERE = Path(__file__).parent
 
@@ -58,16 +58,24 @@ def stage(tmp_path_factory):
         yield stage
 
 
-@pytest.fixture
-def page(stage):
-    """Connected. A script's error, or a breach of the content security policy, fails the test."""
+@pytest.fixture(scope="module")
+def tab(stage):
     with stage.visit() as page:
         page.on("console", lambda said: said.type == "error" and page.faults.append(said.text))
-        page.credential = stage.mint()
-        connect(page, page.credential)
-        expect(page.locator("#count")).to_contain_text("5 tools")
         yield page
-        assert [each for each in page.faults if "ERR_CONNECTION" not in str(each)] == []
+
+
+@pytest.fixture
+def page(stage, tab):
+    """Connected. A script's error, or a breach of the content security policy, fails the test."""
+    tab.evaluate("localStorage.clear(), history.replaceState(null, '', '/')")
+    tab.reload()
+    tab.faults.clear()
+    tab.credential = stage.mint()
+    connect(tab, tab.credential)
+    expect(tab.locator("#count")).to_contain_text("5 tools")
+    yield tab
+    assert [each for each in tab.faults if "ERR_CONNECTION" not in str(each)] == []
 
 
 def connect(page, credential):

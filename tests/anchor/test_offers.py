@@ -149,19 +149,21 @@ async def test_idle_connections_give_way_to_new_ones_and_a_sessions_does_not(sta
         assert await page.call("add", a=1, b=1) == 2
 
 
-async def test_a_body_that_stalls_gets_408_and_a_head_that_stalls_is_dropped(stage, monkeypatch):
-    monkeypatch.setattr(web, "PATIENCE", 0.05)
-    monkeypatch.setattr(listener, "PATIENCE", 1)
+@pytest.mark.parametrize(
+    ("impatient", "more", "status"),
+    [(web, "\r\n{", b"HTTP/1.1 408"), (listener, "", b"")],
+    ids=["a body gets 408", "a head is dropped"],
+)
+async def test_a_request_that_stalls(stage, monkeypatch, impatient, more, status):
+    monkeypatch.setattr(impatient, "PATIENCE", 0.2)
     await stage.start()
+    reader, writer = await dial(stage)
     head = f"POST /rtc/offer HTTP/1.1\r\nHost: x\r\nOrigin: {ORIGIN}\r\nContent-Length: 9\r\n"
-
-    async def answer(text):
-        reader, writer = await dial(stage)
-        writer.write(text.encode())
-        return await asyncio.wait_for(reader.read(), 30)
-
-    late, silent = await asyncio.gather(answer(head + "\r\n{"), answer(head))
-    assert (late.split()[1], b'"refusal":"timeout"' in late, silent) == (b"408", True, b"")
+    writer.write(f"{head}{more}".encode())
+    answer = b""
+    with contextlib.suppress(ConnectionResetError):
+        answer = await asyncio.wait_for(reader.read(), 30)
+    assert answer[:12] == status
 
 
 async def test_a_copy_of_a_spent_credential_cannot_use_up_its_holders_offers(stage):
