@@ -244,7 +244,7 @@ async def test_the_owner_sees_and_cancels_a_transfer_and_another_member_cannot(s
 async def test_a_node_announces_its_own_store_only_once_it_exists(site):
     await site.operator()
     node, receiver, path = await site.device("node"), await site.device("other"), site.root / "s"
-    async with own_store(node, path, Access.PUBLIC):
+    async with own_store(node, path, Access.PUBLIC, lambda: ContentStore(path)):
         with pytest.raises(UnknownService):
             await receiver.find(wire.NAME)
         with ContentStore(path) as store:
