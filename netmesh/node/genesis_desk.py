@@ -106,9 +106,8 @@ class GenesisDesk:
         await wait_for_event(self._has_settled, _PATIENCE)
 
     async def _load(self) -> "Agent":
-        await asyncio.to_thread(
-            _import_agent
-        )  # It can take longer than peers wait for a sign of life.
+        # An import can take longer than peers wait for a sign of life.
+        await asyncio.to_thread(_import_agent)
         while not (self._agent or self._verifier.enrollment):  # It was removed meanwhile.
             await self._verifier.changes.next.wait()
         return self._started()

@@ -93,6 +93,9 @@ class Shelf:
         self.skipped = skipped
         for pattern in () if self._is_announced else service.rules.unmatched(every_name):
             log.warning("%s: the pattern %r matches no tool", service.name, pattern)
+        shown = {name for item in new.values() for name in item.tool.disclosed}
+        for name in () if self._is_announced else sorted(set(service.rules.disclosed) - shown):
+            log.warning("%s: no governed tool has the argument %r to disclose", service.name, name)
         if any(change) or not self._is_announced:
             self._is_announced = True
             revision = int.from_bytes(self._history.digest())

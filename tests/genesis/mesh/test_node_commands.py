@@ -194,9 +194,11 @@ def test_wrap_governs_what_call_and_an_mcp_host_ask_for(team):
 def test_a_killed_providers_call_leaves_evidence(team, authority, monkeypatch, capsys):
     team.cli.write("shop.py", SHOP)
     limit_argument(authority, "shop/order", "count", 3)
-    terms = ("--allow-members", "--governed", "*", "--disclose", "count")
+    terms = ("--allow-members", "--governed", "*", "--disclose", "count", "--disclose", "cuont")
     provider = start(team, "serve", "shop.py", "--joined", "maker", *terms)
     assert provider.next(), provider.stderr
+    assert "'cuont' to disclose" in provider.stderr
+    assert "'count'" not in provider.stderr
     host = team.host("user", "--allow-capability", "shop/order")
     assert "the authority denied the call" in text_of(host.invoke("shop/order", count=4))
     host.begin_invoke("shop/order", count=0)
