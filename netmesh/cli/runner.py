@@ -99,7 +99,7 @@ async def _execute(
         else "before the operator answered; nothing was called"
     )
     mesh = make_node()
-    mesh.unready = "starting"
+    mesh.unready = "starting" if plan.hosted else "calling"  # Callers wait only for a host.
     if plan.delegation:
         mesh.hold_delegation(plan.delegation)
 

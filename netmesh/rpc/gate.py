@@ -52,7 +52,7 @@ class Gate:
         self.unready: str | None = None
         """While this gives a reason, a call to an unknown service is told to come back."""
         self.is_starting: Callable[[], bool] = lambda: False
-        """The same, for the services that a node has yet to add. The mesh's own come first."""
+        """The same, for the services that a node has yet to add."""
         self.on_denial: Callable[[Caller, str], None] | None = None
         """Told of each call to an existing service that its policy turns away."""
 
@@ -115,7 +115,7 @@ class Gate:
             raise Refused(Status.NOT_FOUND, f"the service {name!r} takes {kind}")
         if self.unready:
             raise Refused(Status.UNREACHABLE, self.unready)
-        if self.is_starting() and not name.startswith("netmesh."):
+        if self.is_starting():
             raise Refused(Status.UNREACHABLE, "the provider is starting")
         if service is not None and self.on_denial:
             self.on_denial(caller, name)

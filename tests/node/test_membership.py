@@ -323,3 +323,25 @@ async def test_a_removed_device_is_told_so_by_every_call_to_a_tool(site):
     for name in ("sums/double", "double", "other/tool"):
         with pytest.raises(NotAMember, match="the operator has removed this device"):
             await thief.call(name, {"number": 2})
+
+
+@managed
+async def test_a_catalogue_that_is_asked_for_too_early_is_not_taken_to_be_empty(site):
+    async def double(number: int) -> int:
+        return 2 * number
+
+    operator = await site.operator()
+    provider = await site.device("provider", endpoint="e")
+    provider.serve_tool(double, access=Access.PUBLIC, server="sums")
+    consumer = await site.device("consumer")
+    await consumer.find("sums")
+    for node in (operator, provider):
+        await site.crash(node)
+
+    provider = await site.open("provider", provider.network, endpoint="e")
+    provider.unready = "starting"
+    with pytest.raises(NetMeshError):
+        await consumer.call("sums/double", {"number": 2})
+    provider.serve_tool(double, access=Access.PUBLIC, server="sums")
+    provider.unready = None
+    assert await consumer.call("sums/double", {"number": 2}) == 4
