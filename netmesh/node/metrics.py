@@ -102,6 +102,7 @@ def _queues(switchboard: Switchboard) -> Iterator[Metric]:
     links = switchboard.links.values()
     depths = {
         "handlers_running": sum(len(link.handlers.running) for link in links),
+        "calls_queued": sum(len(link.handlers.waiting) for link in links),
         "calls_in_flight": sum(len(link.calls.replies) + len(link.calls.streams) for link in links),
         "calls_waiting": switchboard.calls_waiting,
         "socket_backlog": switchboard.driver.socket.backlog,
