@@ -129,7 +129,7 @@ EXAMPLES = (
     "transfer rm $REF",
     "transfer recv-blob --blob-ref $REF --out disk.img",
     "transfer recv-dir --remote-ref $REF --out ./site",
-    "transfer keep $REF --copies 3",
+    "transfer keep $REF --copies 3 --on web1,web2",
     "transfer ls --from $NODE",
     "transfer status $TRANSFER_ID --from $NODE",
     "transfer cancel $TRANSFER_ID --from $NODE",
