@@ -67,13 +67,15 @@ class Limiter:
         weight = min(self._samples, _MEMORY)
         self.seconds += (seconds - self.seconds) / weight
         self._crowd += (crowd - self._crowd) / weight
-        if crowd <= FLOOR:
+        # Later calls can slow an earlier one, as when they share a core.
+        was_alone = self._unqueued_samples < FLOOR or self.running <= FLOOR
+        if crowd <= FLOOR and (was_alone or seconds < self._unqueued):
             self._unqueued_samples += 1
             self._unqueued += (seconds - self._unqueued) / min(self._unqueued_samples, FLOOR)
         elif self._samples > _SETTLED and self.seconds < self._unqueued:
             self._unqueued = self.seconds
-        elif self.limit < inf and seconds < self._unqueued:
-            self._unqueued += self._unqueued / _MEMORY  # The queue has run dry.
+        elif self.limit < inf and seconds < self._unqueued < self.seconds / (_SLOWDOWN - 0.5):
+            self._unqueued += self._unqueued / _MEMORY  # Slow on average, yet nothing queues.
 
     def _shows_a_queue(self, seconds: float, allowed: float, now: float) -> bool:
         if seconds > self._stopped_after / 2:

@@ -18,7 +18,7 @@ PATIENCE = 2.0
 ALWAYS_SEATED = 64
 """Past so many of one caller's calls, a new one displaces one that has run out of patience."""
 
-_STALLED_AFTER = 1.0
+_LIMIT_LIFE = 1.0
 
 
 class Owner(Protocol):
@@ -34,8 +34,9 @@ _Seats = OrderedDict[tuple[Owner, int], float]
 class Line(Limiter):
     """One service's calls, running and waiting."""
 
-    moves_by = inf
-    """When a limit that lets nothing end is taken for a mistake."""
+    lapses_at = inf
+    """Only calls that end near the limit keep it up. If none ends, they may be waiting for one
+    that the limit holds back."""
 
     def __init__(self, service: str) -> None:
         self.service = service
@@ -46,19 +47,18 @@ class Line(Limiter):
 class WaitingRoom:
     def __init__(self, driver: Driver) -> None:
         self.lines: dict[str, Line] = {}
-        """Of the services that have a call running or waiting."""
+        """Of the services that have a call running or waiting, or a limit."""
         self.spent = 0.0
         """Seconds that handlers have held the loop since they last gave way."""
         self._queued: dict[Line, None] = {}
         self._loop, self._clock = driver.loop, driver.clock
-        self._alarm = Alarm(driver.loop, driver.clock, self._lift_stalled)
+        self._alarm = Alarm(driver.loop, driver.clock, self._lift_limits)
         self._is_woken = False
 
     def seat(self, service: str, caller: bytes, owner: Owner, call: int) -> None:
         line, now = self._line(service), self._clock()
         if not line.callers:
             self._queued[line] = None
-            self._expect_movement(line, now)
         seats = line.callers.setdefault(caller, OrderedDict())
         seats[owner, call] = now
         (oldest_owner, oldest), since = next(iter(seats.items()))
@@ -74,8 +74,7 @@ class WaitingRoom:
             del line.callers[caller]
             if not line.callers:
                 del self._queued[line]
-                if not line.running:
-                    del self.lines[service]
+                self._drop_if_idle(line)
 
     def enter(self, service: str) -> Line:
         """A handler has begun and is now waiting for something."""
@@ -85,16 +84,14 @@ class WaitingRoom:
 
     def leave(self, line: Line, began: float, crowd: int, was_stopped: bool) -> None:
         line.running -= 1
-        if not (line.running or line.callers):
-            del self.lines[line.service]
+        if self._drop_if_idle(line):
             return
-        now = self._clock()
+        now, had_limit = self._clock(), line.limit < inf
         line.note(now - began, crowd, now, was_stopped)
+        if line.limit < inf and (line.callers or line.running >= line.limit / 2 or not had_limit):
+            self._renew_limit(line, now)
         if line.callers:
-            self._expect_movement(line, now)
             self._wake()
-        elif line.running < line.limit / 2 < inf:
-            line.lift()
 
     def _line(self, service: str) -> Line:
         return self.lines.get(service) or self.lines.setdefault(service, Line(service))
@@ -116,15 +113,21 @@ class WaitingRoom:
             owner, call = next(iter(seats))
             owner.begin(call)
 
-    def _expect_movement(self, line: Line, now: float) -> None:
-        line.moves_by = now + max(_STALLED_AFTER, 2 * line.seconds)
-        self._alarm.ring_by(line.moves_by)
+    def _drop_if_idle(self, line: Line) -> bool:
+        if line.running or line.callers or line.limit < inf:
+            return False
+        del self.lines[line.service]
+        return True
 
-    def _lift_stalled(self) -> None:
-        """The calls that are running may be waiting for one that is not."""
-        for line in self._queued:
-            if line.moves_by <= self._clock():
+    def _renew_limit(self, line: Line, now: float) -> None:
+        line.lapses_at = now + max(_LIMIT_LIFE, 2 * line.seconds)
+        self._alarm.ring_by(line.lapses_at)
+
+    def _lift_limits(self) -> None:
+        for line in [each for each in self.lines.values() if each.limit < inf]:
+            if line.lapses_at <= self._clock():
                 line.lift()
+                self._drop_if_idle(line)
                 self._wake()
             else:
-                self._alarm.ring_by(line.moves_by)
+                self._alarm.ring_by(line.lapses_at)

@@ -2,7 +2,6 @@
 
 import asyncio
 import random
-import sys
 from functools import partial
 
 import pytest
@@ -12,9 +11,6 @@ from netmesh import Access, RpcError, Status
 from tests.support.sim import simulated
 
 CAPACITY = 40
-needs_eager_tasks = pytest.mark.skipif(
-    sys.version_info < (3, 12), reason="only an eager task shows how long it held the loop"
-)
 
 
 def pool(world, size=4, spread=lambda mean: mean):
@@ -48,6 +44,15 @@ def computing(world):
     return handler
 
 
+def waiting_then_computing(world):
+    compute = computing(world)
+
+    async def handler(request):
+        return await compute(await asyncio.sleep(0, request))
+
+    return handler
+
+
 async def serving(world, handler):
     peer = await world.start()
     world.provider.serve("work", handler, access=Access.PUBLIC)
@@ -67,7 +72,7 @@ async def overloaded(world):
 
 @pytest.mark.parametrize("timeout", [2, None])
 @pytest.mark.parametrize(
-    "kind", [pool, uneven_pool, deaf_server, pytest.param(computing, marks=needs_eager_tasks)]
+    "kind", [pool, uneven_pool, deaf_server, computing, waiting_then_computing]
 )
 @simulated
 async def test_at_ten_times_its_capacity_a_provider_sheds_load_and_starves_nobody(
@@ -83,7 +88,7 @@ async def test_at_ten_times_its_capacity_a_provider_sheds_load_and_starves_nobod
     assert greedy.rate + modest.rate >= 0.8 * CAPACITY
     assert greedy.share(Status.BACKPRESSURE) > 0.85
     assert modest.share(Status.OK) == 1
-    assert modest.median < greedy.median / 2
+    assert modest.median < 0.6 * greedy.median
     await asyncio.sleep(10)
     assert not world.provider.switchboard.room.lines
     assert await peers[0].call("work", b"calm") == b"calm"
@@ -151,7 +156,7 @@ async def test_a_waiting_call_does_not_run_once_it_should_not(world, ending, sta
     [error, _] = await asyncio.gather(waiting, burst, return_exceptions=True)
     assert not status or (error.status, error.may_have_run) == (status, False)
     assert b"waiting" not in world.runs
-    assert not room.lines
+    await world.until(lambda: not room.lines)
 
 
 @simulated

@@ -39,11 +39,11 @@ def no_error_logged():
     assert not errors.seen, errors.seen
 
 
-def _play(scenario, seed, devices):
+def _play(scenario, seed, devices, stops_nodes):
     """Run `scenario(schedule)`, and check that the mesh leaves nothing open when it stops."""
 
     async def main(world):
-        schedule = Schedule(Site(world, Path(root)), seed, devices)
+        schedule = Schedule(Site(world, Path(root)), seed, devices, stops_nodes)
         await scenario(schedule)
         gc.collect()  # A task that died unseen is reported when it is collected.
         return schedule
@@ -70,17 +70,16 @@ def run_schedule(seed):
         await schedule.check()
 
     with mock.patch.object(session, "REKEY_AFTER", random.Random(-seed).choice([10, 120, 120])):
-        return _play(scenario, seed, devices)
+        return _play(scenario, seed, devices, stops_nodes=True)
 
 
 def run_days(days, day=DAY):
-    """A membership lasts one day. Each day has a spell of faults, and then a call every hour."""
+    """No node ever stops, and a membership lasts a day. Each day has faults, then hourly calls."""
 
     async def scenario(schedule):
         site, schedule.life = schedule.site, day
         await schedule.begin(kinds=("public", "preserving"))
         steady = schedule.running[schedule.members[0]]
-        schedule.spared = {"operator", schedule.members[0]}
         sizes = []
         for number in range(1, days + 1):
             expiry = steady.grant.membership.claim.not_after
@@ -92,17 +91,17 @@ def run_days(days, day=DAY):
                 await asyncio.sleep(min(left, day / 24))
             await schedule.check()
             assert steady.grant.membership.claim.not_after > expiry, "a day had no renewal"
-            sizes.append(size := _footprint(schedule, steady))
+            sizes.append(size := _footprint(schedule))
             print(f"day {number}: {size}", flush=True)
         for name, slack in {"objects": 1000, "tasks": 5, "bytes on disk": 2**20}.items():
             early = max(size[name] for size in sizes[: max(days // 3, 1)])
             assert sizes[-1][name] <= early + slack, f"{name} grew from {early}"
         schedule.counts["handshakes of one device"] = steady.stats.handshakes
 
-    return _play(scenario, 0, devices=2)
+    return _play(scenario, 0, devices=2, stops_nodes=False)
 
 
-def _footprint(schedule, steady):
+def _footprint(schedule):
     gc.collect()
     files = [path for path in schedule.site.root.rglob("*") if path.is_file()]
     return {

@@ -21,7 +21,7 @@ _FEWEST_MEMBERS = 2
 class Schedule:
     """`counts` has the faults that took effect, and the calls by their outcome."""
 
-    def __init__(self, site, seed, devices):
+    def __init__(self, site, seed, devices, stops_nodes):
         self.site, self.random = site, random.Random(seed)
         self.life = self.random.choice([60, 86_400])
         self.members = [f"device{number}" for number in range(devices)]
@@ -31,8 +31,10 @@ class Schedule:
         self.evictions = {}
         """For an entity id: who has confirmed its removal, and when its membership ends."""
         self.breaches = []
-        self.spared = set()
-        """Nodes that are never stopped."""
+        self.faults = [self.crash_or_start_relay, self.partition, self.heal, self.change_loss]
+        self.faults += [self.readdress, self.rekey, self.remove, self.rotate]
+        if stops_nodes:
+            self.faults[:0] = [self.crash_or_start, self.crash_or_start, self.bounce]
 
     async def begin(self, kinds=KINDS):
         self.relay = await self.site.relay()
@@ -99,11 +101,8 @@ class Schedule:
                 await asyncio.sleep(pause)
                 calls.create_task(self.any_call())
 
-    def victim(self):
-        return self.random.choice([n for n in ["operator", *self.members] if n not in self.spared])
-
     async def crash_or_start(self):
-        name = self.victim()
+        name = self.random.choice(["operator", *self.members])
         if name in self.running:
             await self.site.crash(self.running.pop(name))
             return "crashes"
@@ -112,7 +111,7 @@ class Schedule:
 
     async def bounce(self):
         """Back before any peer has noticed, with or without a goodbye."""
-        name = self.victim()
+        name = self.random.choice(["operator", *self.members])
         if mesh := self.running.pop(name, None):
             await self.random.choice([partial(self.site.crash, mesh), mesh.__aexit__])()
         await self.start(name)
@@ -172,10 +171,7 @@ class Schedule:
         return "new PSKs"
 
     async def strike(self):
-        faults = [self.crash_or_start] * 2 + [self.bounce, self.crash_or_start_relay]
-        faults += [self.partition, self.heal, self.change_loss, self.readdress]
-        faults += [self.rekey, self.remove, self.rotate]
-        if effect := await self.random.choice(faults)():
+        if effect := await self.random.choice(self.faults)():
             self.counts[effect] += 1
 
     async def suffer(self, steps):
