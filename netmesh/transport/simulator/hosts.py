@@ -177,3 +177,4 @@ class _Socket:
     def close(self) -> None:
         if self.host.sockets.get(self.local.port) is self:
             del self.host.sockets[self.local.port]
+        self.receive = lambda *_: None  # A NAT's table must not keep the whole node alive.
