@@ -29,6 +29,7 @@ _HEAD_START_IF_REFUSED = 6.0
 _DETACHED_FOR = 1.0
 """After this long without the operator, the reason may be a removal or a new PSK."""
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 15.0
+_TRIES_TO_RENEW = 10
 _RELOAD_INTERVAL = 4.0
 
 
@@ -106,7 +107,14 @@ class Device(ManagedMesh):
                 continue
             await self._renew()
             not_before = clock() + pause * (0.5 + self.network.jitter())
-            pause = min(2 * pause, _LONGEST_PAUSE)
+            pause = min(2 * pause, self._longest_pause)
+
+    @property
+    def _longest_pause(self) -> float:
+        """A short membership must not spend the time that it has for renewing on a few pauses."""
+        not_after, renew_at = self.grant.membership.claim.not_after, self.grant.renew_at
+        window = not_after - renew_at if not_after and renew_at else inf
+        return max(min(window / _TRIES_TO_RENEW, _LONGEST_PAUSE), _FIRST_PAUSE)
 
     def _reload(self) -> None:
         """Follow the other processes of this directory: a renewal, a removal or a `leave`."""

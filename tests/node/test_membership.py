@@ -345,3 +345,17 @@ async def test_a_catalogue_that_is_asked_for_too_early_is_not_taken_to_be_empty(
     provider.serve_tool(double, access=Access.PUBLIC, server="sums")
     provider.unready = None
     assert await consumer.call("sums/double", {"number": 2}) == 4
+
+
+@pytest.mark.parametrize("seed", range(4))
+@managed
+async def test_short_memberships_that_lapsed_are_renewed_soon_after_an_outage(site, seed):
+    operator = await site.operator(membership_life=30)
+    peer = await site.pair()
+    await site.good_call(peer, within=1)
+    await site.crash(operator)
+    await asyncio.sleep(90)
+    with pytest.raises(RpcError):
+        await peer.call("echo", b"lapsed")
+    await site.operator(operator.network, membership_life=30)
+    await site.good_call(peer, within=6)
