@@ -57,7 +57,8 @@ harness-image: $(READY)
 # JOURNEYS="-k capability" passes arguments to pytest.
 journeys: $(READY) $(TSC) harness-image
 	bash tests/compose/tools.sh \
-		$(BIN)/pytest -n auto -q -m 'containers or install or browser' --junitxml build/journeys.xml $(JOURNEYS)
+		$(BIN)/pytest -n auto --dist loadgroup -q -m 'containers or install or browser' \
+		--junitxml build/journeys.xml $(JOURNEYS)
 
 ORIGINAL := .venv-original/bin/net-mesh
 
@@ -89,7 +90,7 @@ bench: $(READY) $(PEERS)/.ready
 bench-containers: $(READY) harness-image
 	@$(BIN)/python -m loadtests.bench.containers $(BENCH)
 
-include docs/docs.mk images/images.mk loadtests/loadtest.mk
+include docs/docs.mk images/images.mk loadtests/loadtest.mk tests/stress/stress.mk
 
 constraints:
 	echo uv | $(BIN)/uv pip compile --quiet --system-certs --universal --python-version 3.11 \
