@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import subprocess
 from itertools import groupby, takewhile
 from pathlib import Path
 
@@ -87,7 +88,8 @@ def test_each_command_in_prose_or_in_a_message_exists_with_its_flags():
 
 
 def test_each_make_target_exists():
-    rules = "".join(path.read_text() for path in (ROOT / "Makefile", *ROOT.glob("*/*.mk")))
+    dump = ["make", "--print-data-base", "--question", "clean"]
+    rules = subprocess.run(dump, cwd=ROOT, capture_output=True, text=True).stdout
     text = "".join(page.read_text() for page in PAGES)
     named = set(re.findall(r"(?:`|^ *)make ([a-z-]+)", "".join(scripts(text)), re.M))
     named |= set(re.findall(r"`make ([a-z-]+)", text))
