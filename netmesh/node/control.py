@@ -102,8 +102,8 @@ class NodeControl:
         while self.is_running():
             if time.monotonic() >= give_up:
                 raise DeadlineError(
-                    f"the node on {self.directory} is stopping, but has not ended after {wait:g} s; "
-                    "raise --wait"
+                    f"the node on {self.directory} is stopping, but has not ended after "
+                    f"{wait:g} s; raise --wait"
                 )
             time.sleep(_POLL)
         return incarnation
