@@ -15,17 +15,21 @@ def cleanup():
         yield stack
 
 
-@pytest.fixture
-def stack_of(cleanup):
-    """Builds on the base that `make images` chose, under a tag that no other test uses."""
+@pytest.fixture(scope="session")
+def chosen_base():
     found = run("docker", "compose", "version")
     assert found.code == 0, "`docker compose` is missing; `make journeys` provides it"
     built = run("make", "images")
     assert built.code == 0, built.err
-    base = inspect(NODE)["Config"]["Labels"]["org.opencontainers.image.base.name"]
+    return inspect(NODE)["Config"]["Labels"]["org.opencontainers.image.base.name"]
+
+
+@pytest.fixture
+def stack_of(cleanup, chosen_base):
+    """Builds on the base that `make images` chose, under a tag that no other test uses."""
     tag = f"test-{secrets.token_hex(4)}"
-    shared = {"NETMESH_TAG": tag, "BASE_IMAGE": base}
-    if base == OFFLINE:
+    shared = {"NETMESH_TAG": tag, "BASE_IMAGE": chosen_base}
+    if chosen_base == OFFLINE:
         shared |= {"BUILDER_IMAGE": "netmesh/builder:offline", "BUILD_NETWORK": "none"}
     names = ("anchor", "genesis-authority", "three-servers", "provider", "relay", "node")
     images = [f"netmesh/{name}:{tag}" for name in names]
