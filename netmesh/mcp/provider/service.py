@@ -68,8 +68,16 @@ class Rules:
     def unmatched(self, names: Sequence[str]) -> list[str]:
         """Patterns that are probably misspelt."""
         others = [pattern for right in self.rights for pattern in right.patterns]
-        patterns = (*self.include, *self.exclude, *others, *self.governed, *dict(self.timeouts))
-        return [each for each in patterns if each != "*" and not _match([each], names)]
+        patterns = (*self.include, *self.exclude, *others, *dict(self.timeouts))
+        return _unmatched(patterns, names)
+
+    def ungoverning(self, names: Sequence[str]) -> list[str]:
+        """Patterns of `governed` that match nothing, and so may have been meant for any tool."""
+        return _unmatched(self.governed, names)
+
+
+def _unmatched(patterns: Iterable[str], names: Sequence[str]) -> list[str]:
+    return [each for each in patterns if each != "*" and not _match([each], names)]
 
 
 def _match(patterns: Iterable[str], names: Sequence[str]) -> bool:

@@ -78,11 +78,14 @@ class Shelf:
             return Change([], [], [])
         service = self._service
         new: dict[str, Item] = {}
-        every_name: list[str] = []
+        every_name = [name for item in items for name in (item.name, item.tool.tool_id)]
+        stray = service.rules.ungoverning(every_name)
         for item in items:
-            every_name += (names := (item.name, item.tool.tool_id))
-            if service.rules.publishes(names):
+            if service.rules.publishes((item.name, item.tool.tool_id)):
                 item = item._replace(tool=service.rules.govern(item.name, item.tool))
+                if stray and not item.tool.governed:
+                    skipped[item.name] = f"the governed pattern {stray[0]!r} matches no tool"
+                    continue
                 first = new.setdefault(item.tool.tool_id, item)
                 if first.name != item.name:
                     skipped[item.name] = f"its id is taken by {first.name!r}"

@@ -191,6 +191,14 @@ def test_wrap_governs_what_call_and_an_mcp_host_ask_for(team):
     assert (report["verified"], outcomes) == (True, ["success"] * 2)
 
 
+def test_a_misspelt_pattern_leaves_no_tool_ungoverned(team):
+    team.cli.write("shop.py", SHOP)
+    provider = start(team, "serve", "shop.py", "--joined", "maker", "--governed", "odrer")
+    ready = provider.next()
+    assert (ready["tools"], ready["skipped"]) == ([], ["order"])
+    assert "the governed pattern 'odrer' matches no tool" in provider.stderr
+
+
 def test_a_killed_providers_call_leaves_evidence(team, authority, monkeypatch, capsys):
     team.cli.write("shop.py", SHOP)
     limit_argument(authority, "shop/order", "count", 3)
