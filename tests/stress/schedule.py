@@ -120,6 +120,7 @@ class Schedule:
     async def crash_or_start_relay(self):
         if self.relay.host.sockets:
             self.relay.host.kill()
+            await self.relay.stop()
             return "crashes"
         self.relay = await self.site.relay(self.relay.host)
         return "restarts"

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import inspect
+from contextlib import AsyncExitStack
 from itertools import count
 
 from netmesh import Access, Mesh
@@ -41,10 +42,9 @@ class Site:
     async def relay(self, host=None, issuers=(), **quotas):
         host = host or self.host()
         place = HostPort(host.ip, 7000)
-        server = await self.world.enter_async_context(
-            serve_relay(host, place, issuers, Quotas(**quotas))
-        )
-        server.host = host
+        life = await self.world.enter_async_context(AsyncExitStack())
+        server = await life.enter_async_context(serve_relay(host, place, issuers, Quotas(**quotas)))
+        server.host, server.stop = host, life.aclose
         self.relays += [] if place in self.relays else [place]
         return server
 
