@@ -17,6 +17,8 @@ IN_FLIGHT = 1.0
 LONGEST_STALL = 20.0
 GROWTH = {"memory": 8 * MIB, "descriptors": 4, "threads": 4, "tasks": 10, "disk": 2 * MIB}
 """By how much each may rise within one life."""
+_FEW_SAMPLES, _LEEWAY = 12, 3
+"""With fewer, a median cannot hide a peer that is just reconnecting, so more growth is allowed."""
 MOST_LOGS = 48 * MIB
 
 
@@ -115,7 +117,7 @@ def resources_stay_flat(history: History) -> Iterator[str]:
             continue
         for resource, allowed in GROWTH.items():
             early, late = levels(life, resource)
-            if late - early > allowed:
+            if late - early > allowed * (_LEEWAY if len(life) < _FEW_SAMPLES else 1):
                 yield f"the {resource} of {role} grew from {early:,.0f} to {late:,.0f}"
     for each in history.samples:
         if each.logs > MOST_LOGS:

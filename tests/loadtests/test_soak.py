@@ -137,6 +137,13 @@ def test_a_steady_leak_fails_although_a_kill_hides_it_at_the_end(history, resour
     assert f"the {resource} of store grew" in problem
 
 
+@pytest.mark.parametrize(("tasks", "fails"), [(45, False), (70, True)])
+def test_a_short_life_fails_only_by_a_gross_leak(history, tasks, fails):
+    history.samples = [each for each in history.samples if each.at in (50, 60, 70)]
+    history.samples[-1] = replace(history.samples[-1], tasks=tasks)
+    assert ("resources_stay_flat" in problems(history)) == fails
+
+
 def test_one_spike_is_no_leak_but_a_log_past_its_bound_or_an_unmeasured_role_fails(history):
     history.samples[-1] = replace(history.samples[-1], descriptors=900)
     assert problems(history) == {}
