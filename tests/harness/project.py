@@ -1,7 +1,6 @@
 """Another team's pytest project, run as a process of its own."""
 
 import os
-import signal
 import subprocess
 import sys
 
@@ -24,8 +23,6 @@ def start_pytest(directory, source, backend, *flags, env=None):
         stderr=subprocess.STDOUT,
         text=True,
         start_new_session=True,
-        # A shell's background job ignores SIGINT, and so would its children.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
 
 

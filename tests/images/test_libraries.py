@@ -83,8 +83,9 @@ def test_every_module_of_ours_and_every_library_imports(engine):
             for path in site.rglob("*.so")
             if not path.parent.name.endswith(".libs")
         ]
+        of_extras = ("netmesh.anchor.", "netmesh.cli.anchor_run", "netmesh.genesis.")
         for name in answer:
-            if not name.startswith(("netmesh.__main__", "netmesh.anchor.", "netmesh.genesis.")):
+            if not name.startswith(("netmesh.__main__", *of_extras)):
                 importlib.import_module(name)
         """,
     )
