@@ -193,7 +193,8 @@ def test_wrap_governs_what_call_and_an_mcp_host_ask_for(team):
 
 def test_a_misspelt_pattern_leaves_no_tool_ungoverned(team):
     team.cli.write("shop.py", SHOP)
-    provider = start(team, "serve", "shop.py", "--joined", "maker", "--governed", "odrer")
+    terms = ("--name", "misspelt", "--governed", "odrer")
+    provider = start(team, "serve", "shop.py", "--joined", "maker", *terms)
     ready = provider.next()
     assert (ready["tools"], ready["skipped"]) == ([], ["order"])
     assert "the governed pattern 'odrer' matches no tool" in provider.stderr
