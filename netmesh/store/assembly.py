@@ -8,7 +8,6 @@ import stat
 import unicodedata
 from collections.abc import Iterable, Sequence
 
-from netmesh.base.limits import MIB
 from netmesh.contracts import manifest
 from netmesh.contracts.content_ref import CHUNK_SIZE, Chunk, Ref, digest
 from netmesh.contracts.manifest import Directory, Entry, File, Symlink
@@ -18,8 +17,6 @@ _KEPT_BITS = 0o1777
 """Neither setuid nor setgid."""
 _WHILE_BUILDING = 0o600
 _UNDER_UMASK = -1
-_CACHED = 8 * MIB
-"""So little that the same few pages serve a whole file, which is quicker than fresh ones."""
 
 
 class Assembly:
@@ -32,6 +29,7 @@ class Assembly:
         """For each chunk that is still to be written somewhere: the files, and the offsets."""
         self.size = 0
         self._is_fresh = True
+        self._uncached = disk.UncachedWriter(CHUNK_SIZE)
         self._unmasked: set[int] = set()
         """Modes that a new file is seen to get without a further system call."""
         for entry in entries:
@@ -87,13 +85,11 @@ class Assembly:
                 try:
                     if file.mode != _UNDER_UMASK and mode not in self._unmasked:
                         self._set_mode(descriptor, mode)
-                    if is_large := len(file.ref.chunks) > 1:
-                        disk.reserve(descriptor, offset, chunk.size)
                     written = 0
+                    if len(file.ref.chunks) > 1 and chunk.size == CHUNK_SIZE:
+                        written = self._uncached.write(descriptor, data, offset)
                     while written < chunk.size:
                         written += os.pwrite(descriptor, data[written:], offset + written)
-                    if is_large:
-                        disk.write_behind(descriptor, offset, chunk.size, _CACHED)
                 finally:
                     os.close(descriptor)
             del self.places[chunk]

@@ -2,13 +2,15 @@
 
 import ctypes
 import errno
+import fcntl
 import functools
+import mmap
 import os
 import shutil
 import stat
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -35,21 +37,39 @@ def sync_file_system(descriptor: int) -> None:
         os.sync()
 
 
-def reserve(descriptor: int, offset: int, size: int) -> None:
-    """Allocate a range at once, which spares its write the bookkeeping of each block.
+class UncachedWriter:
+    """Writes aligned blocks of one size, one at a time, straight to the disk.
 
-    A failure is left for the write to meet. `os.posix_fallocate` will not do, since on a file
-    system without the call it writes to every block.
+    The page cache costs a third of a receiver's processor time, and must be flushed anyway.
     """
-    if sys.platform == "linux":
-        _libc().fallocate(descriptor, 0, ctypes.c_int64(offset), ctypes.c_int64(size))
 
+    def __init__(self, size: int) -> None:
+        self._size = size
 
-def write_behind(descriptor: int, offset: int, size: int, cached: int) -> None:
-    """Start writing this range out, and give up the cache of the `cached` bytes before it."""
-    if sys.platform == "linux":
-        start = max(offset - cached, 0)
-        os.posix_fadvise(descriptor, start, offset + size - start, os.POSIX_FADV_DONTNEED)
+    def write(self, descriptor: int, block: bytes | memoryview, offset: int) -> int:
+        """Return how much was written, which is nothing where the file system cannot do this."""
+        if sys.platform != "linux":
+            return 0
+        # Not os.posix_fallocate, which writes to every block of a file system without the call.
+        _libc().fallocate(descriptor, 0, ctypes.c_int64(offset), ctypes.c_int64(self._size))
+        self._aligned[:] = block
+        try:
+            fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_DIRECT)
+            return os.pwrite(descriptor, self._aligned, offset)
+        except OSError as error:
+            if error.errno != errno.EINVAL:
+                raise
+            return 0
+        finally:
+            fcntl.fcntl(descriptor, fcntl.F_SETFL, 0)
+
+    @functools.cached_property
+    def _aligned(self) -> mmap.mmap:
+        pages = mmap.mmap(-1, self._size, mmap.MAP_PRIVATE)
+        if sys.platform == "linux":
+            with suppress(OSError):  # Huge pages are quicker to pin, where the kernel has them.
+                pages.madvise(mmap.MADV_HUGEPAGE)
+        return pages
 
 
 def require_room(descriptor: int, size: int, entries: int) -> None:

@@ -18,7 +18,6 @@ from netmesh.contracts import transfer as wire
 from netmesh.contracts.content_ref import CHUNK_SIZE, Chunk, digest
 from netmesh.rpc.errors import RpcError
 from netmesh.rpc.peer import Peer
-from netmesh.services.transfer.offload import in_thread
 from netmesh.services.transfer.search import Failures, Search, may_pass
 from netmesh.wire.status import NOT_OFFERED, Status
 
@@ -99,7 +98,9 @@ class Fetcher:
             try:
                 if (reply := await self._ask(holder, batch, refusals)) is None:
                     continue
-                pieces = await in_thread(_verified, batch, reply)
+                pieces = _verified(
+                    batch, reply
+                )  # Here, while the reply is in the processor's cache.
             except RpcError as error:
                 await self._note_failure(holder, error, refusals)
                 continue
