@@ -31,12 +31,11 @@ _MIGRATIONS = (
         # The last row that retention has removed, and the last that was written.
         "CREATE TABLE ends (base INTEGER, base_hash BLOB, head INTEGER, head_hash BLOB)",
         "INSERT INTO ends VALUES (0, zeroblob(32), 0, zeroblob(32))",
-        "CREATE TABLE state (body BLOB)",
-        "INSERT INTO state VALUES (NULL)",
+        "CREATE TABLE state (body BLOB, last_deed BLOB)",
+        "INSERT INTO state VALUES (NULL, NULL)",
         "CREATE TABLE used (nonce TEXT PRIMARY KEY, until_ms INTEGER NOT NULL)",
         "CREATE INDEX used_by_time ON used (until_ms)",
     ),
-    ("ALTER TABLE state ADD COLUMN last_deed BLOB",),
 )
 
 
