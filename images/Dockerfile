@@ -25,7 +25,8 @@ COPY genesismesh_mcp genesismesh_mcp
 RUN sed -i '/^\[project.entry-points.pytest11]/,/^$/d' pyproject.toml \
     && /opt/pip/bin/pip wheel --no-deps --no-build-isolation --wheel-dir dist . \
     && /opt/pip/bin/pip --python /opt/netmesh/venv/bin/python install --root /layer \
-        --no-deps --no-warn-script-location dist/*.whl \
+        --no-deps --no-compile --no-warn-script-location dist/*.whl \
+    && sh images/compile.sh \
     && sh images/manuals.sh /layer
 
 

@@ -74,7 +74,8 @@ LABEL $label.base.name="$base" \\
     $label.revision="$(git rev-parse HEAD 2>/dev/null || true)"
 DOCKERFILE
     ) || fail "netmesh/$1 could not be labelled:"$'\n'"$log"
-    docker rmi --no-prune "netmesh/$1:unlabelled" >/dev/null
+    # With --force the tag goes even while a container uses the image, and nothing else does.
+    docker rmi --force --no-prune "netmesh/$1:unlabelled" >/dev/null
     echo "netmesh/$1:latest"
 }
 

@@ -4,4 +4,4 @@ set -eu
 sh images/install.sh "$1" --root /layer --no-compile
 # Libraries' own tests come with sample private keys, which scanners report.
 find /layer -type d -name tests -prune -exec rm -r {} +
-python3 -m compileall -q -j 0 -s /layer -p / /layer/opt/netmesh/venv/lib
+sh images/compile.sh

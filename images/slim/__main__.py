@@ -8,6 +8,7 @@ import re
 import sys
 import sysconfig
 from pathlib import Path
+from py_compile import PycInvalidationMode
 
 from archives import archive, imported_to_generate_models
 from distributions import remove_with_dependencies, trim_metadata
@@ -42,7 +43,9 @@ def main(site: Path) -> None:
     wanted = imported_to_generate_models()
     for name in ARCHIVED:
         archive(site / name, compiled=wanted)
-    if not compileall.compile_dir(site, quiet=1, rx=UNCOMPILED, workers=0):
+    # Not by timestamp: some storage drivers move a file's time on a little after it is written.
+    mode = PycInvalidationMode.UNCHECKED_HASH
+    if not compileall.compile_dir(site, quiet=1, rx=UNCOMPILED, workers=0, invalidation_mode=mode):
         sys.exit("images: a module does not compile")
 
 
