@@ -231,3 +231,12 @@ def test_a_link_works_on_a_dark_phone_and_the_credential_stays_out_of_urls_and_l
         expect(page.get_by_label("Search tools")).to_be_visible()
     assert len(urls) >= 3
     assert credential[40:80] not in "".join(urls) + stage.anchor.stderr
+
+
+def test_an_empty_list_fills_when_its_provider_starts(stage):
+    with stage.visit() as page:
+        connect(page, stage.mint("late/count"))
+        expect(page.locator("#count")).to_have_text("0 tools")
+        admit = ("--joined", "op", *LOOPBACK, "--allow-anchor", stage.anchor.ready["entity_id"])
+        stage.start("serve", HERE / "shop.py", "--name", "late", *admit)
+        expect(page.locator("#count")).to_have_text("1 tool")

@@ -35,6 +35,7 @@ def test_the_docs_end_in_a_call_from_the_console(stack_of):
         page = browser.new_page()
         page.goto(f"http://localhost:{port}")
         connect(page, credential)
+        expect(page.locator("body")).to_contain_text("2 tools")
         choose(page, "get_current_time")
         field(page, "timezone").fill("Asia/Tokyo")
         expect(call(page)).to_contain_text("+09:00")

@@ -38,7 +38,8 @@ export class Catalogue {
       const found = await this.#client.search(query, { offset, limit: PAGE, signal });
       if (signal.aborted) return false;
       this.#draw(query, [...this.#rows.slice(0, offset), ...found.capabilities], found);
-      if (found.incomplete && this.#rows.length <= PAGE) {
+      const mayYetCome = found.incomplete || !(found.total || query); // A provider may be starting.
+      if (mayYetCome && this.#rows.length <= PAGE) {
         // An animation frame does not come while the tab is hidden.
         const again = () => requestAnimationFrame(() => signal.aborted || this.load());
         this.#timer = setTimeout(again, RETRY_PAUSE);
