@@ -54,11 +54,14 @@ harness-image: $(READY)
 	$(BIN)/python -m netmesh_harness build --base-image "$$base" --mirror '$(DEBIAN_MIRROR)' & \
 	$(BUILD_IMAGES) $(IMAGES); built=$$?; wait $$! && exit $$built
 
-# JOURNEYS="-k capability" passes arguments to pytest.
+# JOURNEYS="-k capability" passes arguments to pytest, and may leave one of the two runs no test.
+JOURNEY_RUN = bash tests/compose/tools.sh $(BIN)/pytest -q $(1) $(JOURNEYS) \
+	$(if $(JOURNEYS),|| test $$? = 5)
+
+# Chromium aborts its requests when an interface comes or goes, so nothing runs beside it.
 journeys: $(READY) $(TSC) harness-image
-	bash tests/compose/tools.sh \
-		$(BIN)/pytest -n auto --dist loadgroup -q -m 'containers or install or browser' \
-		--junitxml build/journeys.xml $(JOURNEYS)
+	$(call JOURNEY_RUN,-m browser --junitxml build/browser.xml)
+	$(call JOURNEY_RUN,-n auto -m '(containers or install) and not browser' --junitxml build/journeys.xml)
 
 ORIGINAL := .venv-original/bin/net-mesh
 

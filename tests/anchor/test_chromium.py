@@ -20,7 +20,7 @@ from tests.support.chromium import chromium, open_page
 from tests.support.forked import ForkedCli, fork_server
 from tests.support.mcp import SERVER
 
-pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("client")]
+pytestmark = pytest.mark.browser
 
 EVERYTHING = ("tools/*", "shop/*", "publish:chat", "subscribe:chat")
 CONNECT = """async ([credential, options]) => {

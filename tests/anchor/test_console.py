@@ -14,7 +14,7 @@ from tests.cli.nodes import LOOPBACK, Nodes, await_ready
 from tests.support.chromium import chromium
 from tests.support.forked import ForkedCli, fork_server
 
-pytestmark = [pytest.mark.browser, pytest.mark.xdist_group("console")]
+pytestmark = pytest.mark.browser
 
 HERE = Path(__file__).parent
 

@@ -14,7 +14,7 @@ from tests.compose.stack import DIRECTORY, check_hardened
 from tests.images.engine import ROOT
 from tests.support.chromium import chromium
 
-pytestmark = [pytest.mark.containers, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.browser, pytest.mark.containers, pytest.mark.timeout(900)]
 
 
 def test_the_docs_end_in_a_call_from_the_console(stack_of):
